@@ -1,0 +1,85 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+# One torch thread a worker: the workers already fill the cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q
+
+.PHONY: demo test lint browser-example
+.PHONY: test-browser test-openvino test-c test-oldest-runtime test-oldest-torch test-aarch64
+
+demo: $(READY)
+	$(BIN)/gcn-export demo
+
+test: $(READY)
+	$(PYTEST) -n auto --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Other runtimes. docs/targets.md says what each needs.
+
+WEB := examples/browser/node_modules
+CONDA := micromamba create --quiet --yes --channel conda-forge --prefix
+
+browser-example: $(READY) $(WEB)
+	$(BIN)/python examples/browser/prepare.py examples/browser
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory examples/browser
+
+test-browser: $(READY) $(WEB)
+	$(PYTEST) tests/targets/test_browser.py
+
+test-openvino: $(READY) build/openvino/.ready
+	$(PYTEST) tests/targets/test_native.py -k openvino
+
+test-c: $(READY) build/predict
+	$(PYTEST) tests/targets/test_native.py -k c_api
+
+test-oldest-runtime: $(READY) build/oldest-runtime/.ready
+	$(PYTEST) tests/targets/test_native.py -k oldest
+
+test-aarch64: $(READY) build/aarch64/.ready
+	$(PYTEST) tests/targets/test_native.py -k aarch64
+
+test-oldest-torch: build/oldest-torch/.ready
+	OMP_NUM_THREADS=1 build/oldest-torch/bin/pytest -q -n auto tests/models \
+		tests/export/test_zoo.py tests/export/test_small_and_fixed.py tests/export/test_checkpoints.py
+
+$(WEB): examples/browser/package.json
+	npm install --silent --no-package-lock --prefix examples/browser
+	touch $@
+
+build/openvino/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps openvino numpy
+	touch $@
+
+build/predict: examples/c/predict.c
+	$(CONDA) $(CURDIR)/build/onnxruntime-cpp "onnxruntime-cpp=*=*cpu"
+	$(CC) -std=c11 -Wall -Wextra -Werror -O2 $< -o $@ -lonnxruntime \
+		-Ibuild/onnxruntime-cpp/include/onnxruntime/core/session \
+		-Lbuild/onnxruntime-cpp/lib -Wl,-rpath,$(CURDIR)/build/onnxruntime-cpp/lib
+
+build/oldest-runtime/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet onnxruntime==1.18.0 numpy==1.26.0 click==8.2.0
+	touch $@
+
+build/oldest-torch/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch==2.11.0 --editable ".[dev]"
+	touch $@
+
+build/aarch64/.ready:
+	$(CONDA) $(CURDIR)/$(@D)/qemu "qemu-execve-aarch64>=10"
+	$(CONDA) $(CURDIR)/$(@D)/python --platform linux-aarch64 --no-pyc python=3.11 libstdcxx
+	$(BIN)/pip install --quiet --target $(@D)/site --python-version 3.11 --only-binary :all: \
+		--platform manylinux_2_28_aarch64 onnxruntime click
+	touch $@
