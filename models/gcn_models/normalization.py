@@ -1,0 +1,37 @@
+"""The normalisations of an adjacency matrix and of node features."""
+
+from typing import TypeVar
+
+from torch import Tensor
+
+from gcn_models.adjacency import EdgeList, Matrix
+
+Adjacency = TypeVar("Adjacency", bound=Matrix | EdgeList)
+
+
+def inverse_power(degree: Tensor, exponent: float) -> Tensor:
+    """degree^-exponent, and 0 for degree 0, with finite gradients there too."""
+    isolated = degree == 0
+    return degree.masked_fill(isolated, 1).pow(-exponent).masked_fill(isolated, 0)
+
+
+def symmetric(graph: Adjacency) -> Adjacency:
+    """D^-1/2 A D^-1/2, where D holds the row sums of A."""
+    scale = inverse_power(graph.row_sums(), 0.5)
+    return graph.scaled(scale, scale)  # type: ignore[return-value]
+
+
+def row_mean(graph: Adjacency) -> Adjacency:
+    """D^-1 A, where D holds the row sums of A."""
+    return graph.scaled(inverse_power(graph.row_sums(), 1))  # type: ignore[return-value]
+
+
+def normalize_adj(adj: Tensor, add_self_loops: bool = True) -> Tensor:
+    """D^-1/2 (A + I) D^-1/2 for dense matrices [..., N, N], with D the row sums of A + I."""
+    graph = Matrix(adj if adj.is_floating_point() else adj.float())
+    return symmetric(graph.plus_identity() if add_self_loops else graph).values
+
+
+def normalize_rows(x: Tensor) -> Tensor:
+    """Divide each row of `x` [..., F] by its sum. A row that sums to 0 becomes 0."""
+    return x * inverse_power(x.sum(-1, keepdim=True), 1)

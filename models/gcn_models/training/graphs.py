@@ -1,0 +1,64 @@
+"""Graph classification on mini-batches."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from gcn_models.checkpoint import Trained
+from gcn_models.training.loop import OnEpoch, Recipe, fit, is_undirected
+
+RECIPE = Recipe(
+    hidden=64, layers=3, dropout=0.0, weight_decay=0.0, epochs=100, normalize_features=None
+)
+
+
+def train_graph_classifier(
+    graphs: Sequence[tuple[Tensor, Tensor]],
+    labels: Tensor,
+    train: Tensor,
+    validation: Tensor,
+    *,
+    classes: Sequence[str] = (),
+    recipe: Recipe = RECIPE,
+    seed: int = 0,
+    device: str = "cpu",
+    on_epoch: OnEpoch = None,
+) -> Trained:
+    """Each graph is `(x, edge_index)`. `train` and `validation` are masks or positions."""
+    train, validation = (torch.arange(len(graphs))[chosen] for chosen in (train, validation))
+    scaled = [(recipe.scaled(x), edges) for x, edges in graphs]
+
+    def batches(order: Tensor) -> Iterator[tuple[list[Tensor], Tensor]]:
+        for chosen in order.split(recipe.batch_size):
+            inputs = _side_by_side([scaled[number] for number in chosen.tolist()])
+            yield [tensor.to(device) for tensor in inputs], labels[chosen].to(device)
+
+    checks = list(batches(validation))
+    outputs = len(classes) or int(labels[torch.cat([train, validation])].max()) + 1
+    undirected = all(is_undirected(inputs[1]) for inputs, _ in checks)
+    config = recipe.configure(
+        "graph", graphs[0][0], outputs, classes=tuple(classes), undirected=undirected
+    )
+
+    def losses(model: nn.Module) -> Iterator[Tensor]:
+        for inputs, targets in batches(train[torch.randperm(len(train))]):
+            yield cross_entropy(model(*inputs), targets)
+
+    def validate(model: nn.Module) -> float:
+        return -sum(
+            float(cross_entropy(model(*inputs), y, reduction="sum")) for inputs, y in checks
+        )
+
+    return fit(config, recipe, losses, validate, seed=seed, device=device, on_epoch=on_epoch)
+
+
+def _side_by_side(graphs: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
+    """The `x`, `edge_index` and `batch` of several graphs as one."""
+    xs, edges = zip(*graphs, strict=True)
+    nodes, counts = (
+        torch.tensor([t.size(axis) for t in part]) for axis, part in enumerate((xs, edges))
+    )
+    offsets = (nodes.cumsum(0) - nodes).repeat_interleave(counts)
+    return torch.cat(xs), torch.cat(edges, dim=1) + offsets, torch.repeat_interleave(nodes)

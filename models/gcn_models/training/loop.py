@@ -1,0 +1,129 @@
+"""What the three tasks share: the recipe, seeding, and the choice of the best epoch."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from gcn_models.checkpoint import Config, Trained
+from gcn_models.normalization import normalize_rows
+
+SPARSE_BELOW = 0.2
+OnEpoch = Callable[[int], object] | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are those of Kipf and Welling (2017) for node classification."""
+
+    hidden: int = 16
+    layers: int = 2
+    dropout: float = 0.5
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4
+    """As in the paper, it applies to the first layer's weights only."""
+    epochs: int = 200
+    batch_size: int = 64
+    normalize_features: Literal["row"] | None = "row"
+
+    def configure(self, task: Any, x: Tensor, outputs: int, **facts: Any) -> Config:
+        sizes = (x.size(1), self.hidden, outputs, self.layers)
+        return Config(task, *sizes, self.dropout, self.normalize_features, **facts)
+
+    def scaled(self, x: Tensor) -> Tensor:
+        return normalize_rows(x.float()) if self.normalize_features else x.float()
+
+
+def fit(
+    config: Config,
+    recipe: Recipe,
+    losses: Callable[[nn.Module], Iterable[Tensor]],
+    validate: Callable[[nn.Module], float],
+    *,
+    seed: int,
+    device: str,
+    on_epoch: OnEpoch,
+) -> Trained:
+    """`losses` yields the loss of each batch of an epoch. `validate` gives a score to maximise."""
+    with _repeatable(seed, torch.device(device)):
+        model = config.build().to(device)
+        first, *others = model.parameters()
+        groups: list[dict[str, Any]] = [
+            {"params": [first], "weight_decay": recipe.weight_decay},
+            {"params": others},
+        ]
+        optimizer = torch.optim.Adam(groups, lr=recipe.learning_rate, fused=True)
+        best_score, best_weights = -math.inf, None
+        for epoch in range(recipe.epochs):
+            for loss in losses(model.train()):
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+            with torch.no_grad():
+                score = validate(model.eval())
+            if score > best_score:
+                best_score, best_weights = (
+                    score,
+                    {k: v.clone() for k, v in model.state_dict().items()},
+                )
+            if on_epoch is not None:
+                on_epoch(epoch)
+    if best_weights is None:
+        raise ValueError(
+            "No epoch had a finite validation score. Are weights negative, or features huge?"
+        )
+    model.load_state_dict(best_weights)
+    return Trained(model.cpu().eval(), config)
+
+
+def compact(x: Tensor) -> Tensor:
+    """Mostly-zero features as CSR, so that dropout and the first layer skip the zeros."""
+    with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta feature.
+        return x.to_sparse_csr() if x.count_nonzero() < SPARSE_BELOW * x.numel() else x
+
+
+def is_undirected(edge_index: Tensor) -> bool:
+    there, back = (
+        torch.unique(ends[0] << 32 | ends[1]) for ends in (edge_index, edge_index.flip(0))
+    )
+    return torch.equal(there, back)
+
+
+def split_indices(
+    labels: Tensor, shares: tuple[float, float], seed: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Training, validation and test positions, with each class spread over them in proportion.
+
+    `shares` are those of validation and test. A negative label marks an item to leave out.
+    """
+    known = (labels >= 0).nonzero()[:, 0]
+    shuffled = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(seed))]
+    rank = torch.empty(len(known))
+    for label in labels[known].unique():
+        members = labels[shuffled] == label
+        rank[members] = torch.arange(int(members.sum())) / members.sum()
+    ordered = shuffled[rank.argsort(stable=True)]
+    validation, test = (max(round(share * len(known)), 1) for share in shares)
+    if len(known) <= validation + test:
+        raise ValueError(f"{len(known)} labelled items are too few to train, validate and test.")
+    train, validate, hold_out = ordered.split([len(known) - validation - test, validation, test])
+    return train, validate, hold_out
+
+
+@contextmanager
+def _repeatable(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch, and stop a GPU from summing in any order. The caller's settings come back."""
+    was_on = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        torch.use_deterministic_algorithms(was_on or device.type == "cuda", warn_only=True)
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
