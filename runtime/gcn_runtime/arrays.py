@@ -1,0 +1,87 @@
+"""Turning what callers pass into arrays of the right type, without changing a value."""
+
+from typing import Any
+
+import numpy as np
+
+from gcn_runtime.contract import Array
+from gcn_runtime.errors import InputError
+
+MAX_DENSE_BYTES = 2**33
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether `value` is a scipy sparse matrix or a sparse torch tensor."""
+    return (
+        hasattr(value, "tocoo")
+        or getattr(value, "is_sparse", False)
+        or getattr(value, "is_sparse_csr", False)
+    )
+
+
+def require_dense_fits(name: str, shape: tuple[int, ...]) -> None:
+    size = 4 * np.prod(shape, dtype=float)
+    if size > MAX_DENSE_BYTES:
+        raise InputError(
+            f"{name} would be a dense {' x '.join(map(str, shape))} matrix of "
+            f"{size / 2**30:,.0f} GiB; the limit is {MAX_DENSE_BYTES // 2**30} GiB."
+        )
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A numeric array from a list, an array, a tensor or a sparse matrix."""
+    if type(value) is not np.ndarray:
+        if is_sparse(value):
+            require_dense_fits(name, tuple(value.shape))
+            value = value.astype("f4").toarray() if hasattr(value, "tocoo") else value.to_dense()
+        try:
+            value = value.numpy(force=True) if hasattr(value, "detach") else np.asarray(value)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    array: Array = value
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+    return array
+
+
+def converted(name: str, array: Array, dtype: str) -> Array:
+    """`array` as `dtype`. Floats are rounded; integers and booleans must come out exact."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(invalid="ignore", over="ignore"):
+        result = array.astype(dtype)
+    if dtype != "float32" and not np.array_equal(result, array):
+        position = first(result != array)
+        kind = "0 or 1" if dtype == "bool" else f"whole numbers that fit {dtype}"
+        raise InputError(f"{name}{position} is {array[tuple(position)]}, but it must hold {kind}.")
+    return result
+
+
+def require_finite(name: str, array: Array) -> None:
+    # One BLAS pass with no temporary array. Overflow only sends us to the exact check.
+    flat = array.ravel("K")
+    if np.vdot(flat, flat) < np.inf or np.isfinite(flat).all():
+        return
+    position = first(~np.isfinite(array))
+    raise InputError(
+        f"{name}{position} is {array[tuple(position)]} as a float32. "
+        "Fill in or remove the values that are not finite."
+    )
+
+
+def require_node_ids(name: str, ids: Array, nodes: int, features: str = "x") -> None:
+    # Read as unsigned, a negative id is huge, so one pass checks both ends.
+    if ids.size == 0 or ids.view(f"u{ids.itemsize}").max() < nodes:
+        return
+    position = first((ids < 0) | (ids >= nodes))
+    place = f"column {position[1]}" if ids.ndim == 2 and len(ids) == 2 else f"position {position}"
+    hint = " Are the ids 1-based?" if ids.min() >= 1 and ids.max() == nodes else ""
+    raise InputError(
+        f"{name} names node {ids[tuple(position)]} in {place}, but {features} has {nodes} rows "
+        f"(ids 0 to {nodes - 1}).{hint}"
+    )
+
+
+def first(mask: Array) -> list[int]:
+    """The position of the first true entry."""
+    return [int(index) for index in np.unravel_index(mask.argmax(), mask.shape)]

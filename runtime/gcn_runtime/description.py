@@ -1,0 +1,61 @@
+"""A file's contract in words, for `gcn-runtime info`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gcn_runtime.contract import STRUCTURE_ROLES, Contract
+
+_NORMALIZATIONS = {
+    "symmetric": "D^-1/2 (A+I) D^-1/2, added at export",
+    "row": "D^-1 (A+I), added at export",
+}
+
+
+def as_dict(contract: Contract) -> dict[str, Any]:
+    return {**asdict(contract), "self_tests": len(contract.self_tests)}
+
+
+def as_text(contract: Contract) -> str:
+    facts = {
+        "Inputs": "\n".join(f"{spec}  ({spec.role})" for spec in contract.inputs),
+        "Outputs": "\n".join(map(str, contract.outputs)),
+        "Graph": _graph(contract),
+        "Normalisation": _normalization(contract),
+        "Features": "each row is divided by its sum" if contract.normalize_features else "as given",
+        "Reach": _reach(contract),
+        "Precision": contract.precision,
+        "Classes": ", ".join(contract.classes),
+        "Tuned for": contract.target,
+        "Operators": ", ".join(contract.operators),
+        "Versions": ", ".join(
+            [f"format {contract.format}", *map(" ".join, contract.versions.items())]
+        ),
+        "Verified on": ", ".join(contract.verified_on),
+    }
+    lines = [
+        f"{'' if number else label:15}{''.join(filter(str.isprintable, line))}"
+        for label, text in facts.items()
+        for number, line in enumerate(text.splitlines())
+    ]
+    return "\n".join(lines)
+
+
+def _graph(contract: Contract) -> str:
+    sizes = ", ".join(f"{size} {axis}" for axis, size in contract.fixed_sizes.items())
+    if contract.fixed_graph or not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
+        return f"inside the file ({sizes})" if sizes else "inside the file, if the model has one"
+    kind = "an undirected" if contract.undirected else "a directed"
+    return f"an input, {f'of {sizes}' if sizes else 'of any size'}; exported on {kind} example"
+
+
+def _normalization(contract: Contract) -> str:
+    if contract.expects_normalized:
+        return "expects a matrix that is already normalised"
+    return _NORMALIZATIONS.get(contract.normalize or "", "the model's own, inside the file")
+
+
+def _reach(contract: Contract) -> str:
+    if contract.reach is None:
+        return "not established: a query takes a whole pass"
+    rim = ", and the degrees of the outermost nodes" if contract.reach.rim_degrees else ""
+    return f"{contract.reach.hops} hops{rim}"

@@ -1,0 +1,102 @@
+"""Running many small graphs as one, side by side."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
+
+import numpy as np
+
+from gcn_runtime.contract import ID_ROLES, Array, Feeds, Role, TensorSpec, find_role
+
+PACK_BYTES = 2**20  # Of inputs: small enough for each layer's output to stay in the cache.
+PACK_GRAPHS = 256
+
+
+class Misfit(ValueError):
+    """Some member of a pack is not, as it stands, a valid input."""
+
+
+def packs(graphs: Iterable[Feeds]) -> Iterator[list[Feeds]]:
+    """Consecutive groups of graphs, each of bounded size."""
+    group: list[Feeds] = []
+    size = 0
+    for feeds in graphs:
+        group.append(feeds)
+        for array in feeds.values():
+            size += array.nbytes
+        if size >= PACK_BYTES or len(group) == PACK_GRAPHS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def pack(specs: tuple[TensorSpec, ...], group: Sequence[Feeds]) -> tuple[Feeds, dict[str, Array]]:
+    """One graph made of `group`, and the length that each member has along each named axis.
+
+    This checks, for all members at once, what could not be seen in the packed graph.
+    """
+    packed: Feeds = {}
+    lengths: dict[str, Array] = {}
+    for spec in specs:
+        packed[spec.name], own = _joined(spec, [feeds[spec.name] for feeds in group])
+        if not np.array_equal(lengths.setdefault(_joining_axis(spec)[1], own), own):
+            raise Misfit
+    if not lengths["nodes"].all():
+        raise Misfit
+    for spec in (spec for spec in specs if spec.role in ID_ROLES or spec.role is Role.BATCH):
+        ids, counts, repeats = packed[spec.name], lengths["nodes"], lengths[_joining_axis(spec)[1]]
+        if ids.dtype.kind != "i" or (ids < 0).any():
+            raise Misfit
+        if spec.role is Role.BATCH:
+            counts = np.maximum.reduceat(ids, _starts(counts)).astype(np.int64) + 1
+            if not np.array_equal(lengths.setdefault("graphs", counts), counts):
+                raise Misfit
+        elif (ids >= np.repeat(counts, repeats)).any():
+            raise Misfit
+        packed[spec.name] = ids + np.repeat(_starts(counts), repeats)
+    return packed, lengths
+
+
+def unpack(
+    specs: tuple[TensorSpec, ...], outputs: Sequence[Array], lengths: dict[str, Array]
+) -> Iterator[tuple[Array, ...]]:
+    """The outputs of each member of a pack."""
+    parts = []
+    for spec, output in zip(specs, outputs, strict=True):
+        position, axis = _joining_axis(spec)
+        spans = starmap(slice, pairwise([0, *lengths[axis].cumsum().tolist()]))
+        leading = (slice(None),) * position
+        parts.append([output[*leading, span] if leading else output[span] for span in spans])
+    return zip(*parts, strict=True)
+
+
+def can_pack(inputs: tuple[TensorSpec, ...], outputs: tuple[TensorSpec, ...]) -> bool:
+    """Whether each tensor has exactly one axis along which graphs can be joined or split."""
+    known = {axis for spec in inputs for axis in spec.shape}
+    known |= {"graphs"} if find_role(inputs, Role.BATCH) else set()
+    named = [[axis for axis in spec.shape if isinstance(axis, str)] for spec in inputs + outputs]
+    ids_last = all(isinstance(s.shape[-1], str) for s in inputs if s.role in ID_ROLES)
+    return "nodes" in known and ids_last and all(len(a) == 1 and a[0] in known for a in named)
+
+
+def _joined(spec: TensorSpec, arrays: list[Array]) -> tuple[Array, Array]:
+    position = _joining_axis(spec)[0]
+    try:
+        joined = np.concatenate(arrays, axis=position)
+    except ValueError:
+        raise Misfit from None
+    if joined.shape != (
+        *spec.shape[:position],
+        joined.shape[position],
+        *spec.shape[position + 1 :],
+    ):
+        raise Misfit
+    return joined, np.array([array.shape[position] for array in arrays])
+
+
+def _joining_axis(spec: TensorSpec) -> tuple[int, str]:
+    return next((i, axis) for i, axis in enumerate(spec.shape) if isinstance(axis, str))
+
+
+def _starts(lengths: Array) -> Array:
+    return np.asarray(lengths.cumsum() - lengths)

@@ -1,0 +1,60 @@
+"""Finding ONNX Runtime, and turning a device name into one of its providers."""
+
+import re
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gcn_runtime.errors import InputError, MissingExtraError, ProviderError
+from gcn_runtime.extras import optional_imports
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+REMOVE_BOTH = "pip uninstall -y onnxruntime onnxruntime-gpu"
+
+
+@cache
+def onnxruntime() -> Any:
+    """The `onnxruntime` module, provided that exactly one of its two wheels is installed."""
+    with optional_imports():
+        import onnxruntime as module
+    site = Path(module.__file__).parents[1]
+    if all(any(site.glob(f"{wheel}-*.dist-info")) for wheel in ("onnxruntime", "onnxruntime_gpu")):
+        raise MissingExtraError(
+            "onnxruntime and onnxruntime-gpu are both installed and overwrite each other. "
+            f"Run: {REMOVE_BOTH} && pip install onnxruntime-gpu"
+        )
+    return module
+
+
+def gpu_number(device: str) -> int | None:
+    """The GPU that `device` names, or None for the CPU."""
+    match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", str(device))
+    if match is None:
+        raise InputError(f"The device must be cpu, cuda, cuda:N or auto, not {device!r}.")
+    return None if match[0] == "cpu" else int(match[1] or 0)
+
+
+def require_device(device: str) -> None:
+    """Refuse a device that is known to be absent before any session is made."""
+    if gpu_number(device) is not None and CUDA not in onnxruntime().get_available_providers():
+        raise ProviderError(
+            "This ONNX Runtime was built without the CUDA provider. "
+            f"Run: {REMOVE_BOTH} && pip install 'onnxruntime-gpu[cuda,cudnn]'"
+        )
+
+
+def cuda_provider(gpu: int, *, tf32: bool) -> tuple[str, dict[str, int]]:
+    require_device(f"cuda:{gpu}")
+    with redirect_stdout(sys.stderr):  # It prints what it cannot find, and stdout is for results.
+        onnxruntime().preload_dlls()  # The CUDA libraries that pip installed.
+    return CUDA, {"device_id": gpu, "use_tf32": int(tf32)}
+
+
+def cuda_failure(gpu: int, cause: str) -> ProviderError:
+    return ProviderError(
+        f"The CUDA provider could not start on GPU {gpu}: {cause}. Check that nvidia-smi lists "
+        "that GPU, and that CUDA's libraries are there: pip install 'onnxruntime-gpu[cuda,cudnn]'"
+    )
