@@ -1,0 +1,5 @@
+"""Tracing the user's own code into an ONNX graph that is right, though not yet fast."""
+
+from gcn_export.capture.tracing import capture
+
+__all__ = ["capture"]

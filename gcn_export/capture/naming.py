@@ -1,0 +1,41 @@
+"""Names that a person can follow: nodes and values are called after the modules that made them."""
+
+import ast
+from collections import Counter
+
+import onnx_ir as ir
+
+from gcn_export.onnx_graph import MODULE_OUTPUT, Ops
+from gcn_runtime.contract import Contract
+
+
+def name_after_modules(graph: ir.Graph, contract: Contract) -> None:
+    """Name nodes `conv1/MatMul`, and the result of each call to a module `conv1:output`."""
+    for value in list(graph.initializers.values()):
+        value.name = (value.name or "").removeprefix("model.") + ":weight"
+    nodes = list(graph)
+    scopes = [_modules_of(node) for node in nodes]
+    calls: Counter[str] = Counter()
+    for number, (node, modules) in enumerate(zip(nodes, scopes, strict=True)):
+        node.name = "/".join([*modules[-1:], node.op_type])
+        ending = [m for m in modules if m not in (scopes[number + 1 :] or [[]])[0]]
+        if ending:
+            calls[ending[0]] += 1
+            node.outputs[0].name = f"{ending[0]}{MODULE_OUTPUT}{calls[ending[0]]}"
+    taken = {spec.name for spec in contract.inputs}
+    for position, result in enumerate(list(graph.outputs)):  # Each output needs a name of its own.
+        graph.outputs[position] = copy = Ops(graph).Identity(result)
+        copy.type, copy.shape = result.type, result.shape
+    reserved = taken | {spec.name for spec in contract.outputs}
+    for value in (value for node in nodes for value in node.outputs if value.name in reserved):
+        value.name = f"{value.name}:inner"
+    for spec, value in zip(contract.inputs, graph.inputs, strict=True):
+        value.name = spec.name
+    for spec, value in zip(contract.outputs, graph.outputs, strict=True):
+        value.name = f"{spec.name}_out" if spec.name in taken else spec.name
+
+
+def _modules_of(node: ir.Node) -> list[str]:
+    """The paths of the modules within the model that the node lies in, outermost first."""
+    scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
+    return [scope.removeprefix("model.") for scope in scopes[:-1] if scope.startswith("model.")]

@@ -1,0 +1,146 @@
+"""Keeping sizes symbolic where ordinary Python would freeze them.
+
+`int(batch.max()) + 1` and `len(x)` must return real integers, so torch cannot trace them. For the
+length of a capture, the modules that make such calls see versions of `int` and `len` that can.
+A branch on a size, which torch would follow without a word, is refused.
+"""
+
+import dis
+import linecache
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import CodeType, FrameType
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.fx.experimental.symbolic_shapes import (
+    has_free_symbols,
+    has_free_unbacked_symbols,
+    statically_known_true,
+)
+
+from gcn_export.blame import is_model_code
+from gcn_export.capture.diagnosis import Frozen, Untraceable
+from gcn_export.capture.pyg import twin_of
+
+
+@contextmanager
+def symbolic_python(rehearse: Callable[[], object]) -> Iterator[None]:
+    """`rehearse` runs the model eagerly, which shows whose code takes part."""
+    with ExitStack() as patches:
+        for code, namespace in _code_run_by(rehearse).items():
+            calls = {op.argval for op in dis.get_instructions(code) if "NULL" in op.argrepr}
+            for name in calls & {"int", "len"} - namespace.keys():
+                _shadow(patches, namespace, name, {"int": _Int, "len": _len}[name])
+            for name in calls:
+                if twin := twin_of(namespace.get(name)):
+                    _shadow(patches, namespace, name, twin)
+        patches.enter_context(patch.object(torch.sparse, "FloatTensor", torch.sparse_coo_tensor))
+        if backend := sys.modules.get("torch_geometric.backend"):
+            # Otherwise PyG picks between equivalent kernels by looking at the data.
+            patches.enter_context(patch.object(backend, "use_segment_matmul", False))
+        patches.enter_context(_guarded(torch.SymBool, "__bool__", _decide_branch))
+        for conversion in ("__index__", "__int__", "__float__"):
+            patches.enter_context(_guarded(torch.SymInt, conversion, _refuse_number))
+        yield
+
+
+def _shadow(patches: ExitStack, namespace: dict[str, Any], name: str, value: Any) -> None:
+    if name in namespace:
+        patches.callback(namespace.__setitem__, name, namespace[name])
+    else:
+        patches.callback(namespace.pop, name)
+    namespace[name] = value
+
+
+def _code_run_by(rehearse: Callable[[], object]) -> dict[CodeType, dict[str, Any]]:
+    seen = {}
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and is_model_code(frame):
+            seen[frame.f_code] = frame.f_globals
+
+    profiler = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        rehearse()
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+    return seen
+
+
+class _LikeInt(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, int | torch.SymInt)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is int or other is torch.SymInt
+
+    def __hash__(cls) -> int:
+        return hash(int)
+
+    def __call__(cls, value: Any = 0, *base: Any, **options: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            value = value.long().item()
+        if isinstance(value, torch.SymInt | torch.SymFloat):
+            return torch.sym_int(value)
+        return int(value, *base, **options)
+
+
+class _Int(int, metaclass=_LikeInt):
+    """`int`, except that a traced number stays traced."""
+
+
+def _len(value: Any) -> int:
+    return value.size(0) if isinstance(value, torch.Tensor) else len(value)
+
+
+def _guarded(kind: type, method: str, decide: Callable[[Any, FrameType], bool | None]) -> Any:
+    """Let `decide` answer, refuse or pass on the calls that model code makes to a method."""
+    original = getattr(kind, method, None) or (lambda size: float(int(size)))
+
+    def guarded(value: Any) -> Any:
+        caller = sys._getframe(1)
+        answer = (
+            decide(value, caller) if is_model_code(caller) and has_free_symbols(value) else None
+        )
+        return original(value) if answer is None else answer
+
+    return patch.object(kind, method, guarded, create=True)
+
+
+def _decide_branch(condition: torch.SymBool, caller: FrameType) -> bool | None:
+    if statically_known_true(condition) or statically_known_true(torch.sym_not(condition)):
+        return None
+    if has_free_unbacked_symbols(condition):
+        return _for_any_filled_size(condition.node)
+    lines = [linecache.getline(caller.f_code.co_filename, caller.f_lineno + n) for n in (0, 1)]
+    if lines[0].lstrip().startswith("assert") or lines[1].lstrip().startswith("raise"):
+        return None  # A check of the arguments has one branch only.
+    raise Untraceable(
+        "branches on the size of an input, and a file can hold only one branch",
+        "Remove the branch, or export with fixed_graph=True",
+    )
+
+
+def _for_any_filled_size(condition: Any) -> bool | None:
+    """Answer `if selected.numel() == 0` as torch does for inputs; the verifier tries empty ones."""
+    symbols = condition.expr.free_symbols
+    if not symbols <= condition.shape_env.size_like:
+        return None
+    answers = {bool(condition.expr.subs(dict.fromkeys(symbols, size))) for size in (1, 2, 2**31)}
+    is_about_emptiness = len(answers) == 1 and not {
+        abs(n) for n in condition.expr.atoms() - symbols
+    } - {0, 1}
+    return answers.pop() if is_about_emptiness and len(symbols) == 1 else None
+
+
+def _refuse_number(size: torch.SymInt, caller: FrameType) -> None:
+    if has_free_unbacked_symbols(size):
+        return  # torch refuses these itself.
+    raise Frozen(
+        "turns the size of an input into a plain Python number, which would freeze it",
+        "Use tensor operations in place of loops and `math`, or export with fixed_graph=True",
+    )

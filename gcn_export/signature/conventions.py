@@ -1,0 +1,122 @@
+"""Turning an example, in whatever form it comes, into the arguments of a call to `forward`."""
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gcn_runtime import Graph, InputError
+from gcn_runtime.arrays import as_array, require_dense_fits
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+MATRIX_NAME = re.compile(r"(?i)(\w*_)?(adj\w*|a|a_(hat|norm|tilde)|laplacian|supports?)(_\d+)?")
+_SYNONYMS = {
+    "x": re.compile(r"(?i)h|inputs?|(node_)?(feats?|features?)"),
+    "adj": MATRIX_NAME,
+    "edge_index": re.compile(r"edges|edge_list|ei"),
+    "edge_weight": re.compile(r"edge_weights|weights?|w"),
+    "batch": re.compile(r"batch_(index|idx|vec\w*)|graph_(id|ids|index)"),
+}
+
+
+def is_graph_object(value: Any) -> bool:
+    """Whether `value` holds tensors as attributes, as PyG's `Data` does."""
+    return isinstance(value, SimpleNamespace) or hasattr(value, "_store")
+
+
+def attributes_of(graph: Any) -> dict[str, Any]:
+    if not isinstance(graph, Graph):
+        return dict(vars(graph) if isinstance(graph, SimpleNamespace) else graph.to_dict())
+    held = {name: getattr(graph, name) for name in ("x", "edge_index", "edge_weight", "batch")}
+    held = held if graph.has_edge_list else {"x": graph.x}
+    held |= {name: a for name, a in graph.extras.items() if np.asarray(a).dtype.kind in "biuf"}
+    return {name: as_array(name, value) for name, value in held.items() if value is not None}
+
+
+def as_tensor(value: Any) -> Any:
+    return torch.tensor(value) if isinstance(value, np.ndarray) else value
+
+
+def possible_calls(model: nn.Module, example: Any) -> Iterator[Call]:
+    """The calls that `example` can stand for, the likeliest first."""
+    parameters = [
+        parameter
+        for parameter in inspect.signature(model.forward).parameters.values()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+    if isinstance(example, tuple | list):
+        yield tuple(example), {}
+    elif isinstance(example, Mapping):
+        if len(parameters) == 1 and parameters[0].name not in example:
+            yield (example,), {}
+        yield (), dict(example)
+    elif isinstance(example, Graph) or is_graph_object(example):
+        yield from _calls_on_graph(parameters, example)
+    elif isinstance(example, Tensor | np.ndarray):
+        yield (example,), {}
+    else:
+        raise InputError(
+            "The example must be a tuple of arguments, a mapping of keywords, a PyG Data or Batch, "
+            f"or a Graph, not a {type(example).__name__}."
+        )
+
+
+def _calls_on_graph(parameters: list[inspect.Parameter], graph: Any) -> Iterator[Call]:
+    held = {name: as_tensor(value) for name, value in attributes_of(graph).items()}
+    required = [p.name for p in parameters if p.default is p.empty]
+    takes_all = len(required) == 1 and required[0] not in held.keys() - {"batch"}
+    if takes_all and isinstance(graph, Graph) and not graph.edge_index.size and "x" in held:
+        yield (held["x"],), {}
+    if takes_all and _meaning(required[0]) != "x":
+        yield (_as_data(held) if isinstance(graph, Graph) else graph,), {}
+        return
+    if not parameters:
+        yield tuple(held[name] for name in ("x", "edge_index") if name in held), {}
+        return
+    if "x" in held and "batch" not in held and any(_meaning(name) == "batch" for name in required):
+        held["batch"] = torch.zeros(len(held["x"]), dtype=torch.int64)
+    if "edge_index" in held and any(_meaning(name) == "edge_weight" for name in required):
+        held.setdefault("edge_weight", torch.ones(held["edge_index"].size(1)))
+    found = {p.name: held.get(p.name, held.get(_meaning(p.name))) for p in parameters}
+    keywords = {name: value for name, value in found.items() if value is not None}
+    missing = [name for name in required if name not in keywords]
+    if not missing:
+        if "adj" in held and "edge_index" not in keywords:  # The matrix holds the weights.
+            keywords = {k: v for k, v in keywords.items() if _meaning(k) != "edge_weight"}
+        yield (), keywords
+    elif len(missing) == 1 and MATRIX_NAME.fullmatch(missing[0]) and {"x", "edge_index"} <= {*held}:
+        keywords = {k: v for k, v in keywords.items() if _meaning(k) != "edge_weight"}
+        yield from (((), {**keywords, missing[0]: matrix}) for matrix in _matrices(held))
+    else:
+        raise InputError(
+            f"forward needs {', '.join(missing)}, but the example holds only {', '.join(held)}. "
+            "Add arrays under those names, or pass the example as a tuple of arguments."
+        )
+
+
+def _meaning(name: str) -> str:
+    return next((key for key, pattern in _SYNONYMS.items() if pattern.fullmatch(name)), name)
+
+
+def _matrices(held: dict[str, Tensor]) -> Iterator[Tensor]:
+    """The graph as a sparse matrix and, for models that reject that, as a dense one."""
+    edges, size = held["edge_index"], (held["x"].size(-2),) * 2
+    weights = held.get("edge_weight", torch.ones(edges.size(1)))
+    matrix = torch.sparse_coo_tensor(edges.flip(0), weights, size, check_invariants=True).coalesce()
+    yield matrix
+    require_dense_fits("The adjacency", size)
+    yield matrix.to_dense()
+
+
+def _as_data(held: dict[str, Any]) -> Any:
+    try:
+        from torch_geometric.data import Data
+    except ImportError:
+        return SimpleNamespace(**held)
+    return Data(**held)

@@ -1,0 +1,56 @@
+"""A private copy of the user's model, so that theirs stays as it was."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from gcn_export.blame import first_line
+from gcn_export.errors import ExportError
+from gcn_runtime import InputError
+
+
+def working_copy(model: nn.Module) -> nn.Module:
+    """A float32 copy on the CPU, in eval mode, with its layers' caches off."""
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+    for name in (name for name, weight in model.named_parameters() if nn.parameter.is_lazy(weight)):
+        raise ExportError(
+            f"{name} is lazy and has no values yet. Load the weights, or run the model once."
+        )
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        model = model.module
+    private = duplicate(getattr(model, "_orig_mod", model))
+    private.float().cpu().eval()
+    for module in private.modules():
+        attributes = vars(module)
+        for name, value in attributes.items():
+            if isinstance(value, Tensor) and value.is_floating_point():
+                attributes[name] = value.float()
+        if attributes.get("cached") is True:
+            # A warm cache answers every graph with the first one, in eager PyTorch too.
+            attributes.update({name: None for name in attributes if name.startswith("_cached")})
+            attributes["cached"] = False
+    return private
+
+
+def duplicate(model: nn.Module) -> nn.Module:
+    try:
+        with _DetachedCopies():
+            return copy.deepcopy(model)
+    except (TypeError, RuntimeError, copy.Error) as error:
+        raise ExportError(
+            f"The model cannot be copied ({first_line(error)}). "
+            "Remove open files, locks and the like from its attributes."
+        ) from error
+
+
+class _DetachedCopies(TorchFunctionMode):
+    """`deepcopy` alone fails on tensors with a gradient history and on compressed sparse ones."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__:
+            return args[0].detach().cpu().clone()
+        return func(*args, **kwargs or {})
