@@ -1,0 +1,28 @@
+"""The plain lowering: gather a row for each edge, and scatter the rows.
+
+It has few operators and no control flow, which suits tiny graphs and GPUs. It must be
+`ScatterElements`: with a reduction, ONNX Runtime's `ScatterND` loses updates on several threads.
+"""
+
+import onnx_ir as ir
+
+from gcn_export.aggregate import Aggregate
+from gcn_export.lowering.rows import neutral_rows, own_rows, scaled
+from gcn_export.onnx_graph import Ops
+
+
+def reduce_by_scatter(ops: Ops, aggregate: Aggregate) -> ir.Value:
+    x, source = aggregate.x, aggregate.source
+    messages = x if source is None else ops.Gather(x, source, axis=0)
+    messages = scaled(ops, messages, aggregate.weight, aggregate.rank)
+    has_loops = aggregate.self_weight is not None
+    start = own_rows(ops, aggregate) if has_loops else neutral_rows(ops, aggregate, aggregate.count)
+    return scatter_rows(ops, aggregate, start, aggregate.target, messages)
+
+
+def scatter_rows(
+    ops: Ops, aggregate: Aggregate, start: ir.Value, target: ir.Value, rows: ir.Value
+) -> ir.Value:
+    if aggregate.rank > 1:
+        target = ops.Expand(ops.Unsqueeze(target, list(range(1, aggregate.rank))), ops.Shape(rows))
+    return ops.ScatterElements(start, target, rows, axis=0, reduction=aggregate.reduce)
