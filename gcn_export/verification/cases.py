@@ -1,0 +1,167 @@
+"""The graphs on which a file is tried. Each aims at one kind of fault."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from gcn_export.signature import Subject
+from gcn_runtime import InputError, read_graph
+from gcn_runtime.binding import Binder
+from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_role
+from gcn_runtime.readers.npz import read_arrays
+from gcn_runtime.synthetic import random_edges
+from gcn_runtime.validation import edges_of, validated
+
+LARGE_NODES, LARGE_EDGES = 10_000, 400_000
+HUB_NODES = 5_000
+# The largest tensor that the reference may build, in elements, for linear and for faster growth.
+LINEAR_BUDGET, QUADRATIC_BUDGET = 2**26, 2**22
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    feeds: Feeds
+    nodes: int | None
+    edges: Array | None
+    repeated: bool = False
+    """Whether to run it again and again on several threads."""
+
+    @classmethod
+    def of(cls, subject: Subject, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
+        carriers = [spec for spec in subject.inputs if "nodes" in spec.shape]
+        counts = (feeds[spec.name].shape[spec.shape.index("nodes")] for spec in carriers)
+        nodes = next(counts, subject.contract.fixed_sizes.get("nodes"))
+        graph = edges_of(subject.inputs, feeds)
+        return cls(name, feeds, nodes, None if graph is None else graph[0], repeated)
+
+    @property
+    def degrees(self) -> Array | None:
+        return None if self.edges is None else np.bincount(self.edges[1], minlength=self.nodes or 0)
+
+    @property
+    def edge_count(self) -> int | None:
+        return None if self.edges is None else int(self.edges.shape[1])
+
+
+def users_cases(subject: Subject, graphs: Sequence[Any]) -> list[Case]:
+    return [
+        Case.of(subject, *_named_feeds(subject, number, graph), repeated=True)
+        for number, graph in enumerate(graphs, start=1)
+    ]
+
+
+def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
+    random = np.random.RandomState(seed)
+    others = {a for spec in subject.inputs for a in spec.shape if isinstance(a, str)} - {
+        "nodes",
+        "edges",
+    }
+
+    def case(
+        name: str, nodes: int, edges: int | Array, repeated: bool = False, **sizes: Any
+    ) -> Case:
+        feeds = subject.draw(nodes, edges, random.randint(2**31), **sizes)
+        return Case.of(subject, name, feeds, repeated)
+
+    yield _like_the_example(subject, case("features like the example's", 50, 200), random)
+    if not any(spec.role in STRUCTURE_ROLES for spec in subject.inputs):
+        for size in (1, 2, 7, 33):
+            sizes = dict.fromkeys(others, size)
+            name = f"random inputs, size {size}" if others else f"random inputs, draw {size}"
+            yield case(name, size, 0, repeated=size == 33, **sizes)
+        return
+
+    none = np.empty((2, 0), np.int64)
+    sparse = random_edges(30, 60, random)
+    sparse = sparse[:, sparse[0] != sparse[1]]
+    ring = np.stack([np.arange(30), np.roll(np.arange(30), 1)])
+    both_ways = np.concatenate([sparse, ring, sparse[::-1], ring[::-1]], axis=1)
+    loops = np.tile(random.choice(30, 12, replace=False), (2, 1))
+    yield case("one node", 1, none, False, **dict.fromkeys(others | {"graphs"}, 1))
+    yield case("no edges", 6, none)
+    yield case("undirected", 30, np.unique(both_ways, axis=1))
+    yield case("one-way edges", 30, np.concatenate([np.sort(sparse, axis=0), ring], axis=1))
+    yield case("isolated nodes", 47, both_ways + 5)
+    yield case("self-loops", 30, np.concatenate([both_ways, loops, loops[:, :3]], axis=1))
+    yield case("repeated edges", 30, np.concatenate([both_ways, sparse, sparse[:, :9]], axis=1))
+
+    share = _affordable_share(subject)
+    nodes = max(min(HUB_NODES, int(LARGE_NODES * share)), 64)
+    star = np.stack([np.arange(1, nodes), np.zeros(nodes - 1, np.int64)])
+    yield case("a hub", nodes, np.concatenate([star, star[::-1, ::2]], axis=1))
+    yield case("many small parts", 600, _small_parts(600, random), graphs=40)
+    nodes = max(int(LARGE_NODES * share), 64)
+    large = random_edges(nodes, nodes * (LARGE_EDGES // LARGE_NODES), random)
+    large[1, ::5] = nodes // 2  # Threads that race will meet here.
+    yield case("large, on several threads", nodes, large, repeated=True)
+
+
+def _small_parts(nodes: int, random: np.random.RandomState) -> Array:
+    sources = random.randint(0, nodes, 3 * nodes)
+    return np.stack([sources, sources // 15 * 15 + random.randint(0, 15, len(sources))])
+
+
+def _like_the_example(subject: Subject, case: Case, random: np.random.RandomState) -> Case:
+    """Other cases have features of unit size; real ones may be sparse, huge or tiny."""
+    spec = find_role(subject.inputs, Role.FEATURES)
+    if spec is not None:
+        values = subject.example[spec.name]
+        for axis, size in enumerate(case.feeds[spec.name].shape):
+            if isinstance(spec.shape[axis], str):
+                values = values.take(random.randint(0, values.shape[axis], size), axis)
+        case.feeds[spec.name] = values
+    return case
+
+
+def _named_feeds(subject: Subject, number: int, graph: Any) -> tuple[str, Feeds]:
+    name = f"your graph {number}"
+    if isinstance(graph, str | os.PathLike):
+        path = Path(graph)
+        name, arrays = path.name, read_arrays(path) if path.suffix == ".npz" else {}
+        graph = (
+            arrays if arrays.keys() == {spec.name for spec in subject.inputs} else read_graph(path)
+        )
+    try:
+        return name, validated(subject.contract, Binder(subject.contract).bind_one(graph))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _affordable_share(subject: Subject) -> float:
+    """How much of the large graph the eager model can take, judged by how its tensors grow."""
+    probe = 128
+    try:
+        small, double = (_tensor_sizes(subject, nodes) for nodes in (probe, 2 * probe))
+    except Exception:  # The model rejects such graphs, and will say so again in the case itself.
+        return probe / LARGE_NODES
+    growth = float("inf")
+    for before, after in zip(small, double, strict=False):
+        if after > 1.2 * before > 0:
+            power = math.log2(after / before)
+            budget = LINEAR_BUDGET if power < 1.5 else QUADRATIC_BUDGET
+            growth = min(growth, (budget / before) ** (1 / max(power, 1)))
+    return min(1.0, growth * probe / LARGE_NODES)
+
+
+def _tensor_sizes(subject: Subject, nodes: int) -> list[int]:
+    sizes = []
+
+    class Meter(TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = func(*args, **kwargs or {})
+            if isinstance(result, torch.Tensor) and result.layout == torch.strided:
+                sizes.append(result.numel())
+            return result
+
+    subject.run(subject.draw(nodes, nodes * (LARGE_EDGES // LARGE_NODES), seed=0), mode=Meter())
+    return sizes

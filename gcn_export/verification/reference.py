@@ -1,0 +1,141 @@
+"""What the eager model gives, and how much of that is rounding.
+
+`docs/verification.md` derives the tolerance.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from gcn_export.signature import Subject
+from gcn_export.signature.working_copy import duplicate
+from gcn_runtime.contract import Array, Feeds
+
+RELATIVE = 1e-5
+NOISE_FACTOR = 8
+# ONNX Runtime's sigmoid and tanh are right to 2e-7 of 1, not of their result.
+SQUASHING_ERROR = 2.5e-7
+JITTERED_RUNS = 6
+FLOAT_JITTER = 2.0**-23
+DISCRETE_JITTER = RELATIVE
+
+
+class Run(Protocol):
+    def __call__(
+        self, feeds: Feeds, *, model: nn.Module, mode: AbstractContextManager[Any] | None = None
+    ) -> list[Array]: ...
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The user's own `atol + rtol * |expected|` if either is given; otherwise the derived one."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    floor: float = SQUASHING_ERROR
+
+    @property
+    def is_derived(self) -> bool:
+        return self.rtol is None and self.atol is None
+
+
+class Reference:
+    """The model's outputs on one graph: `single` in float32 and `exact` in float64."""
+
+    def __init__(self, subject: Subject, feeds: Feeds, run: Run | None = None) -> None:
+        self._model, self._feeds, self._run = subject.model, feeds, run or subject.run
+        self.single = self._run(feeds, model=duplicate(self._model))
+        self.exact = self.single
+        try:
+            exact = run_exactly(subject, feeds, self._run)
+        except (RuntimeError, TypeError):  # An operator has no float64 kernel.
+            exact = []
+        if [a.shape for a in exact] == [a.shape for a in self.single]:
+            self.exact = exact
+        self._noise = [_distance(a, b) for a, b in zip(self.single, self.exact, strict=True)]
+        self._is_refined = False
+
+    def allowed(self, output: int, tolerance: Tolerance) -> Array:
+        """The error that each element of an output may have."""
+        exact, noise = self.exact[output], self._noise[output]
+        size = np.abs(np.nan_to_num(exact.astype(np.float64), posinf=0, neginf=0))
+        if not tolerance.is_derived:
+            return np.asarray((tolerance.atol or 0) + (tolerance.rtol or 0) * size)
+        if exact.dtype.kind != "f":
+            return np.where(noise > 0, np.inf, 0)  # Only a near tie may fall the other way.
+        scale = np.maximum(_row_max(size), np.median(_row_max(size)) if size.size else 0)
+        return np.asarray(RELATIVE * scale + NOISE_FACTOR * _row_max(noise) + tolerance.floor)
+
+    def refine(self) -> bool:
+        """Measure the rounding noise again, on inputs and weights moved by their last bit.
+
+        One float32 run can be accurate by luck. Returns False if this has been done before.
+        """
+        if self._is_refined:
+            return False
+        self._is_refined = True
+        for is_float, amount in ((True, FLOAT_JITTER), (False, DISCRETE_JITTER)):
+            outputs = [n for n, a in enumerate(self.exact) if (a.dtype.kind == "f") == is_float]
+            for seed in range(JITTERED_RUNS if outputs else 0):
+                results = self._jittered(amount, seed)
+                for n in (n for n in outputs if results[n].shape == self.exact[n].shape):
+                    self._noise[n] = np.maximum(
+                        self._noise[n], _distance(results[n], self.exact[n])
+                    )
+        return True
+
+    def _jittered(self, amount: float, seed: int) -> list[Array]:
+        random = np.random.default_rng(seed)
+
+        def moved(array: Array) -> Array:
+            if array.dtype != np.float32:
+                return array
+            return np.asarray(
+                array * (1 + np.float32(amount) * random.integers(-1, 2, array.shape, np.int8))
+            )
+
+        model = duplicate(self._model)
+        for parameter in (each for each in model.parameters() if each.layout == torch.strided):
+            parameter.data = torch.tensor(moved(parameter.numpy(force=True)))
+        return self._run({name: moved(array) for name, array in self._feeds.items()}, model=model)
+
+
+def run_exactly(subject: Subject, feeds: Feeds, run: Run | None = None) -> list[Array]:
+    """The model's outputs with all of its arithmetic in float64."""
+    widened = {
+        name: a.astype(np.float64) if a.dtype == np.float32 else a for name, a in feeds.items()
+    }
+    return (run or subject.run)(widened, model=duplicate(subject.model).double(), mode=_Float64())
+
+
+class _Float64(TorchFunctionMode):
+    """Widens the float32 that `model.double()` misses: `torch.eye(n)`, `x.float()`, attributes."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        args, kwargs = pytree.tree_map(_widened, (args, kwargs or {}))
+        result = (Tensor.double if func is Tensor.float else func)(*args, **kwargs)
+        return _widened(result)
+
+
+def _widened(value: Any) -> Any:
+    if value is torch.float32:
+        return torch.float64
+    return value.double() if isinstance(value, Tensor) and value.dtype == torch.float32 else value
+
+
+def _distance(a: Array, b: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nan_to_num(np.abs(a.astype(np.float64) - b), posinf=0))
+
+
+def _row_max(values: Array) -> Array:
+    return values.max(-1, keepdims=True, initial=0) if values.ndim > 1 else values

@@ -1,0 +1,31 @@
+"""Recording the cases that a file carries, so that a device can check it without torch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gcn_export.signature import Subject
+from gcn_export.verification.reference import Reference, Tolerance
+from gcn_runtime.contract import SelfTestCase
+from gcn_runtime.selftest import case_inputs, record, sample
+
+SIZES = ((19, 43), (300, 9000))  # One for each lowering.
+OTHER_HARDWARE = 2
+
+
+def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
+    fixed = subject.contract.fixed_sizes
+    for seed, (nodes, edges) in enumerate(SIZES):
+        case = SelfTestCase(seed, fixed.get("nodes", nodes), fixed.get("edges", edges), ())
+        try:
+            reference = Reference(subject, case_inputs(subject.contract, case))
+            reference.refine()
+        except Exception:  # The model rejects this case, so the file need not pass it.
+            continue
+        outputs = []
+        for n, expected in enumerate(reference.exact):
+            allowed = np.broadcast_to(reference.allowed(n, Tolerance()), expected.shape)
+            largest = np.nan_to_num(sample(allowed), posinf=1e30).max(initial=0)
+            outputs.append(record(expected, OTHER_HARDWARE * float(f"{largest:.1e}")))
+        yield replace(case, outputs=tuple(outputs))
