@@ -1,0 +1,5 @@
+"""The `gcn-export` command."""
+
+from gcn_export.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,89 @@
+"""Smaller weights. They are rounded in the model, stored compactly, and widened again at load.
+
+So all arithmetic stays float32, degrees and sums included, and the file can be held to the rounded
+model as strictly as a float32 file is held to the original.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+import torch
+
+from gcn_export.onnx_graph import Ops
+from gcn_export.signature import Subject
+from gcn_export.signature.working_copy import duplicate
+from gcn_runtime import InputError
+from gcn_runtime.contract import Array
+
+PRECISIONS = ("fp32", "fp16", "int8")
+SMALLEST = 64  # Smaller tensors, and vectors such as biases, are not worth rounding.
+INT8_LIMIT = 127
+CLOSE_SHARE_OF_RANGE = 0.01
+
+
+def with_rounded_weights(subject: Subject, precision: str) -> Subject:
+    if precision not in PRECISIONS:
+        raise InputError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
+    if precision == "fp32":
+        return subject
+    model = duplicate(subject.model)
+    for parameter in model.parameters():
+        if parameter.layout == torch.strided and _is_worth_it(
+            weights := parameter.numpy(force=True)
+        ):
+            axis = int(np.argmin([size if size > 1 else np.inf for size in weights.shape[:2]]))
+            stored, scale = _compact(weights, precision, axis)
+            parameter.data = torch.tensor(stored.astype(np.float32) * scale)
+    return replace(subject, model=model).amended(precision=precision)
+
+
+def store_compactly(graph: ir.Graph, precision: str) -> None:
+    """Store in `precision` each constant that loses nothing by it."""
+    for value in list(graph.initializers.values()) if precision != "fp32" else ():
+        assert value.const_value is not None
+        weights = value.const_value.numpy()
+        for axis in range(weights.ndim) if _is_worth_it(weights) else ():
+            stored, scale = _compact(weights, precision, axis)
+            if scale.size * 4 <= stored.size and np.array_equal(stored * scale, weights):
+                # ONNX Runtime folds these at load. It would run a `DequantizeLinear` on each call.
+                ops = Ops(graph, graph[0])
+                widened = ops.Cast(stored, to=ir.DataType.FLOAT)
+                value.replace_all_uses_with(ops.Mul(widened, scale) if scale.ndim else widened)
+                break
+
+
+def agreement(outputs: list[Array], expected: list[Array]) -> float:
+    """The share of labels that are kept; the lowest, if there are several outputs.
+
+    An output with one value a row has no labels: a value must stay within 1% of their range.
+    """
+
+    def kept(got: Array, wanted: Array) -> Array:
+        if wanted.dtype.kind != "f":
+            return np.asarray(got == wanted)
+        if wanted.ndim > 1 and wanted.shape[-1] > 1:
+            return np.asarray(got.argmax(-1) == wanted.argmax(-1))
+        spread = np.ptp(wanted) or np.abs(wanted).max()
+        return np.asarray(np.abs(got - wanted) <= CLOSE_SHARE_OF_RANGE * spread)
+
+    pairs = [pair for pair in zip(outputs, expected, strict=True) if pair[1].size]
+    return min((float(kept(*pair).mean()) for pair in pairs), default=1.0)
+
+
+def _is_worth_it(weights: Array) -> bool:
+    if weights.dtype != np.float32 or weights.ndim < 2 or weights.size < SMALLEST:
+        return False
+    return bool(np.abs(weights).max() <= np.finfo(np.float16).max)
+
+
+def _compact(weights: Array, precision: str, axis: int) -> tuple[Array, Array]:
+    """What to store, and the float32 scale that restores it; int8 has a scale along `axis`."""
+    if precision == "fp16":
+        return weights.astype(np.float16), np.ones((), np.float32)
+    others = tuple(other for other in range(weights.ndim) if other != axis)
+    mantissa, exponent = np.frexp(np.abs(weights).max(others, keepdims=True) / INT8_LIMIT)
+    # With 16 bits of mantissa, scale * 127 is exact, so rounding twice changes nothing.
+    scale = np.ldexp(np.round(mantissa * 2**16), exponent - 16).astype(np.float32)
+    scale[scale == 0] = 1
+    return np.round(weights / scale).astype(np.int8), scale

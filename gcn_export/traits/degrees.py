@@ -1,0 +1,36 @@
+"""Whether negative weights can put a negative degree under a square root, and when."""
+
+import numpy as np
+
+from gcn_export.signature import Subject
+from gcn_export.traits.experiments import holds
+from gcn_runtime.contract import DegreeRoot, Role, find_role
+
+
+def degree_root(subject: Subject) -> DegreeRoot | None:
+    """Lower one node's degree step by step, and see where the model starts to give NaN."""
+    spec = find_role(subject.inputs, Role.WEIGHTS) or find_role(subject.inputs, Role.ADJACENCY)
+    if spec is None or spec.dtype != "float32" or "edges" in subject.contract.fixed_sizes:
+        return None
+
+    def gives_nan(edges: list[list[int]], weights: list[float]) -> bool:
+        feeds = subject.draw(3, np.array(edges), seed=0, pairs=20, selected=20)
+        if spec.role is Role.ADJACENCY:
+            feeds[spec.name][..., edges[1], edges[0]] = weights
+        else:
+            feeds[spec.name][...] = np.reshape(weights, feeds[spec.name].shape)
+        return holds(lambda: any(np.isnan(output).any() for output in subject.run(feeds)))
+
+    # In a ring each degree is 1. A chord then lowers node 2's at one end, and no other's.
+    ring, ones = [[0, 1, 2], [1, 2, 0]], [1.0] * 3
+    if gives_nan(ring, ones):
+        return None
+    for row in (1, 0):
+        edges = [[1, 2, 0, 0], [2, 0, 2, 1]][:: 1 if row else -1]
+        for loop_weight in (0.0, 1.0, 2.0):
+            drop = loop_weight + 1.5
+            if gives_nan(edges, [1, 1, -drop, drop + 1]):
+                looped = [[*ends, 0] for ends in ring]
+                replaces = loop_weight > 0 and gives_nan(looped, [*ones, -1.5])
+                return DegreeRoot(row, loop_weight, replaces)
+    return None
