@@ -1,0 +1,102 @@
+"""Fixed graphs and smaller precisions."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import gcn_export
+import gcn_runtime
+from gcn_export import ParityError
+from gcn_runtime import Graph, InputError
+from tests.zoo import ZOO, plain
+
+BANNED = ("Scatter", "NonZero", "Compress", "TopK", "Einsum", "If", "Loop")
+FAMILIES = [
+    *(
+        "GCNConv",
+        "GCNConv weighted",
+        "GCNConv [B,N,F]",
+        "GCNConv on CSR",
+        "GraphConvLayer dense",
+        "ChebConv",
+    ),
+    *(
+        "SAGEConv max",
+        "GATConv",
+        "RGCNConv",
+        "pooling",
+        "links",
+        "forward(Batch)",
+        "sparse buffer",
+        "ST-GCN",
+        "pygcn symmetric",
+    ),
+]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_fixed_graph_file_is_static_and_plain(exported, name):
+    file = exported(name, fixed_graph=True)
+    model = onnx.shape_inference.infer_shapes(onnx.load(file.path), data_prop=True)
+    assert not [node.op_type for node in model.graph.node if node.op_type.startswith(BANNED)]
+    (features,) = model.graph.input
+    assert {size.dim_param for size in features.type.tensor_type.shape.dim} <= {"", "batch"}
+    first, *graph = file.example
+    if name != "forward(Batch)":
+        x = torch.rand(7, *first.shape[1:]) if first.dim() > 2 else torch.rand_like(first)
+        assert_allclose(
+            file.session(x), file.eager(*ZOO[name].prepare(x, *graph)), rtol=1e-4, atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("name", ["GCNConv weighted", "SAGEConv max", "GATConv"])
+def test_a_fixed_graph_of_many_tiles(name, tmp_path):
+    model, (x, edges, *weights) = ZOO[name].model().eval(), ZOO[name].inputs(3000, 20_000)
+    edges[1] = edges[1] ** 3 // 3000**2  # Hubs, and nodes without edges.
+    gcn_export.export(model, (x, edges, *weights), tmp_path / "m.onnx", fixed_graph=True)
+    x = torch.randn_like(x)
+    expected = model(x, edges, *weights).detach()
+    assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_another_graph_is_refused(exported, runtime_command):
+    file = exported("GCNConv", fixed_graph=True)
+    x, edges = file.example
+    for arguments in ((x, edges), (Graph(x, edges),)):
+        with pytest.raises(InputError, match="holds its own graph"):
+            file.session(*arguments)
+    with pytest.raises(InputError, match="24 nodes, but the model has 25"):
+        file.session(x[1:])
+    assert "inside the file (80 edges, 25 nodes)" in runtime_command("info", file.path).stdout
+    assert gcn_export.verify(file.model, file.example, file.path)
+    assert not gcn_export.verify(file.model, (x, edges.flip(0)), file.path)
+
+
+@pytest.mark.parametrize(
+    ("precision", "stored", "error"),
+    [("fp16", onnx.TensorProto.FLOAT16, 2e-3), ("int8", onnx.TensorProto.INT8, 2e-2)],
+)
+def test_weights_are_stored_small(exported, precision, stored, error):
+    file = exported("GCNConv", precision=precision, min_agreement=0.9)
+    matrices = [
+        t for t in onnx.load(file.path).graph.initializer if sorted(t.dims) in ([12, 16], [4, 16])
+    ]
+    assert [tensor.data_type for tensor in matrices] == [stored, stored]
+    inputs = plain(500, 4000)
+    assert 1e-5 < np.abs(file.session(*inputs) - file.eager(*inputs).numpy()).max() < error
+    assert gcn_export.verify(file.model, file.example, file.path, min_agreement=0.9)
+    assert file.session.self_test()
+
+
+def test_an_export_that_misses_the_gate_writes_nothing(tmp_path):
+    model = ZOO["GCNConv"].model()
+    last = model.layers[1].lin.weight
+    last.data = last.data[:1] + 1e-3 * torch.randn_like(
+        last
+    )  # The classes differ by less than a step.
+    with pytest.raises(ParityError, match="MISSES the gate") as error:
+        gcn_export.export(model, plain(300, 900), tmp_path / "m.onnx", precision="int8")
+    assert error.value.report.compression.file_bytes.keys() == {"fp32", "int8"}
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,46 @@
+"""Every model of the zoo, through export and onto graphs that it has not seen."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch.utils import _pytree as pytree
+
+import gcn_export
+import gcn_runtime
+from tests.zoo import ZOO
+
+
+def without_caches(model):
+    for module in model.modules():
+        if getattr(module, "cached", False):
+            module.cached = False
+            vars(module).update({name: None for name in vars(module) if name.startswith("_cached")})
+    return model.eval()
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
+    entry, path = ZOO[name], tmp_path / "model.onnx"
+    torch.manual_seed(0)
+    model = entry.model()
+
+    report = gcn_export.export(model, entry.inputs(25, 80), path, **entry.options)
+
+    assert {check.status for check in report.checks} == {"passed"}
+    assert not any("plain one" in note for note in report.notes)
+    assert model.training
+    onnx.checker.check_model(path, full_check=True)
+    session = gcn_runtime.load(path)
+    assert session.self_test()
+    assert not report.hazards
+    assert ("Loop" in session.contract.operators) == entry.tiled
+    reference = without_caches(model)
+    for nodes, edges in ((7, 12), (701, 30_000)):
+        inputs = entry.inputs(nodes, edges)
+        with torch.no_grad():
+            expected = reference(*entry.prepare(*inputs))
+        got = session(*inputs)
+        assert pytree.tree_structure(got) == pytree.tree_structure(expected)
+        for a, b in zip(pytree.tree_leaves(got), pytree.tree_leaves(expected), strict=True):
+            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4 * float(b.abs().max()))
