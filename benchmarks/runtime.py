@@ -1,0 +1,201 @@
+"""Queries, packs, large graphs, start-up and readers: python -m benchmarks.runtime [PART...]"""
+
+import compileall
+import itertools
+import os
+import subprocess
+import sys
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch_geometric.data import Batch
+from torch_geometric.loader import DataLoader
+
+import gcn_export
+import gcn_runtime
+from benchmarks.common import (
+    DATA,
+    Pooled,
+    Stack,
+    dataset,
+    edges_in,
+    print_header,
+    print_row,
+    pyg_root,
+    race,
+    scratch,
+)
+from gcn_export.training import datasets, deployment, tasks
+
+RANDOM = np.random.default_rng(0)
+
+
+def exported(model, example=None):
+    example = example or (torch.randn(9, model.convs[0].in_channels), torch.randint(9, (2, 30)))
+    gcn_export.export(model.eval(), example, scratch() / "model.onnx")
+    return gcn_runtime.load(scratch() / "model.onnx", threads=1)
+
+
+def queries():
+    session = exported(Stack(64, 64, 8))
+    print_header(
+        "Queries, 64-64-8, ms",
+        "whole pass",
+        "first query",
+        "median query",
+        "95th centile",
+        "whole / median",
+    )
+    graphs = {
+        "1M nodes, 5M random edges": RANDOM.integers(10**6, size=(2, 5 * 10**6)),
+        "Slashdot": edges_in("soc-Slashdot0902.txt.gz"),
+    }
+    for name, edges in graphs.items():
+        graph = gcn_runtime.Graph(RANDOM.standard_normal((int(edges.max()) + 1, 64), "f4"), edges)
+        whole, times = session(graph), []
+        for node in RANDOM.integers(graph.num_nodes, size=200):
+            start = time.perf_counter()
+            answer = session.predict_nodes(graph, [node])
+            times.append(1000 * (time.perf_counter() - start))
+            np.testing.assert_allclose(answer[0], whole[node], atol=1e-4)
+        full, (median, slow) = (
+            race({"": partial(session, graph)}, rounds=3)[""],
+            np.percentile(times[1:], [50, 95]),
+        )
+        print_row(name, full, times[0], median, slow, f"{full / median:,.0f}x")
+
+
+def packs():
+    graphs = list(dataset("NCI1"))
+    model, example = (
+        Pooled(graphs[0].num_features, 64, 64, 64).eval(),
+        Batch.from_data_list(graphs[:8]),
+    )
+    session = exported(model, example)
+
+    def in_pyg(size):
+        return torch.cat([model(b.x, b.edge_index, b.batch) for b in DataLoader(graphs, size)])
+
+    ours = [gcn_runtime.Graph(graph.x, graph.edge_index) for graph in graphs]
+    calls = {
+        "ours, from Graph": lambda: np.concatenate(list(session.predict_many(ours))),
+        "ours, from Data": lambda: np.concatenate(list(session.predict_many(graphs))),
+        **{f"PyG, batches of {size}": partial(in_pyg, size) for size in (32, 128, 512, 4110)},
+    }
+    for call in calls.values():
+        np.testing.assert_allclose(call(), in_pyg(512), atol=1e-5)
+    times = race(calls, rounds=5)
+    best = min(time for name, time in times.items() if "PyG" in name)
+    print_header("All of NCI1, 37-64-64-64", "ms", "best PyG / this")
+    for name, milliseconds in times.items():
+        print_row(name, milliseconds, f"{best / milliseconds:.2f}x")
+
+
+def in_new_process(script, *arguments):
+    """The seconds and the peak MiB of a Python script."""
+    script += (
+        "\nprint(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1])"
+    )
+    environment, start = {**os.environ, "OMP_NUM_THREADS": "1"}, time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments],
+        cwd=scratch(),
+        env=environment,
+        capture_output=True,
+        check=True,
+    )
+    return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1024
+
+
+def large():
+    exported(Stack(128, 128, 16))
+    print_header("gcn-runtime run, 128-128-16", "seconds", "peak MiB")
+    for nodes in (10**5, 10**6):
+        np.save(scratch() / "x.npy", RANDOM.standard_normal((nodes, 128), "f4"))
+        np.savez(scratch() / "edges.npz", edge_index=RANDOM.integers(nodes, size=(2, 20 * nodes)))
+        script = "from gcn_runtime.cli import main; main(standalone_mode=False)"
+        words = "run model.onnx edges.npz --features x.npy -o scores.npy --threads 1"
+        print_row(f"{nodes:,} nodes, {20 * nodes:,} edges", *in_new_process(script, *words.split()))
+
+
+LOAD = "import numpy as np; x, edges = np.load('cora.npz').values()\n"
+FIRST_ANSWERS = {
+    "gcn_runtime": LOAD + "import gcn_runtime; gcn_runtime.load('model.onnx', threads=1)(x, edges)",
+    "PyG": LOAD
+    + """import torch; from torch_geometric.nn import GCNConv
+convs = torch.nn.ModuleList([GCNConv(1433, 16), GCNConv(16, 7)])
+convs.load_state_dict(torch.load('w.pt'))
+x, edges = torch.from_numpy(x), torch.from_numpy(edges)
+with torch.no_grad(): convs[1](convs[0](x, edges).relu(), edges)""",
+    "import gcn_runtime": "import gcn_runtime",
+    "gcn-export --help": "from gcn_export.cli import main; main(['--help'], standalone_mode=False)",
+}
+
+
+def startup():
+    cora, model = dataset("Cora")[0], Stack(1433, 16, 7)
+    start = time.perf_counter()
+    exported(model, (cora.x, cora.edge_index))
+    print(f"\nExport and verification on Cora: {time.perf_counter() - start:.1f} s")
+    torch.save(model.convs.state_dict(), scratch() / "w.pt")
+    np.savez(scratch() / "cora.npz", x=cora.x, edge_index=cora.edge_index)
+    compileall.compile_dir(Path(gcn_runtime.__file__).parent, quiet=1)  # As pip does for PyG.
+    runs = [[in_new_process(script) for script in FIRST_ANSWERS.values()] for _ in range(7)]
+    print_header("Process start to first Cora answer", "seconds", "peak MiB")
+    for name, medians in zip(FIRST_ANSWERS, np.median(runs, axis=0), strict=True):
+        print_row(name, *medians)
+
+
+def readers():
+    print_header("read_graph", "ms")
+    features = {
+        "cora.cites": "cora.content",
+        "out1_graph_edges.txt": "out1_node_feature_label.txt",
+        "los_adj.csv": "los_speed.csv",
+    }
+    for name in itertools.chain(
+        features, ["cora.npz", "polbooks.mtx", "blogcatalog_edges.csv", "soc-Slashdot0902.txt.gz"]
+    ):
+        table = features.get(name) and DATA / "files" / features[name]
+        call = partial(gcn_runtime.read_graph, DATA / "files" / name, features=table)
+        print_row(f"{name}{f' with {table.name}' if table else ''}", race({"": call}, rounds=3)[""])
+
+
+def precision():
+    print_header("int8 beside float32", "weight bytes", "file bytes", "labels kept", "time")
+    for name in datasets.PLANETOID:
+        data = datasets.named_dataset(name, pyg_root(name), "node")
+        with torch.enable_grad():
+            outcome = tasks.TASKS["node"].train(
+                data, recipe=deployment.recipe_for("node", data), seed=0
+            )
+        calls = {}
+        for form in ("fp32", "int8"):
+            path = scratch() / f"{form}.onnx"
+            report = gcn_export.export(
+                outcome.trained.model,
+                outcome.example,
+                path,
+                normalize_features="row",
+                precision=form,
+            )
+            calls[form] = partial(gcn_runtime.load(path, threads=1), outcome.example)
+        gate = report.compression
+        shares = [
+            f"{each['int8'] / each['fp32']:.0%}"
+            for each in (gate.weight_bytes, gate.file_bytes, race(calls, rounds=21))
+        ]
+        print_row(name, *shares[:2], f"{gate.agreement:.2%}", shares[2])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    parts = {part.__name__: part for part in (queries, packs, large, startup, readers, precision)}
+    with torch.no_grad():
+        for name in sys.argv[1:] or parts:
+            parts[name]()
