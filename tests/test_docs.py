@@ -1,0 +1,72 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client
+from numpy.testing import assert_array_equal
+
+import gcn_runtime
+from gcn_models import Trained
+from tests.zoo import plain
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STORED = ROOT / "tests/stored"
+
+
+def test_examples(folder):
+    """Blocks marked `python` or `console` run, in order. Those marked `py` or `sh` are sketches."""
+    ran = 0
+    for page in PAGES:
+        namespace = {}
+        for kind, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.S):
+            ran += 1
+            if kind == "python":
+                exec(code, namespace)
+            for program, *words in map(shlex.split, re.findall(r"^\$ (.*)", code, re.M)):
+                subprocess.run([Path(sys.executable).with_name(program), *words], check=True)
+    assert ran >= 6
+    assert (folder / "scores.csv").read_text().count("\n") == 4
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings]
+
+
+def test_the_demo(export_command):
+    output = export_command("demo").stdout
+    assert "PASSED" in output
+    assert int(re.search(r"places (\d+)%", output)[1]) >= 90
+
+
+def test_the_dask_example(exported, folder):
+    file, paths = exported("GCNConv"), [str(folder / f"{n}.npz") for n in range(3)]
+    graphs = [plain(20 + n, 60) for n in range(3)]
+    for path, (x, edges) in zip(paths, graphs, strict=True):
+        np.savez(path, x=x, edge_index=edges)
+    sys.path.insert(0, str(ROOT))
+    from examples.dask_shards import score_shards
+
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+        results = score_shards(client, file.path, paths)
+    for result, graph in zip(results, graphs, strict=True):
+        assert_array_equal(result, file.session(*graph))
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.onnx")), ids=lambda path: path.stem)
+def test_files_of_each_released_format_still_open(path, export_command):
+    """These files are never regenerated. A new format adds its own beside them."""
+    checkpoint = path.with_suffix(".safetensors")
+    session = gcn_runtime.load(path)
+    assert session.self_test()
+    assert session.contract.classes == Trained.load(checkpoint).config.classes == ("a", "b")
+    export_command("verify", checkpoint, path)
