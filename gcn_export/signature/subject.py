@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from gcn_export.errors import ExportError
 from gcn_export.signature.roles import SparseInput
 from gcn_export.signature.template import Template, graph_count
-from gcn_export.signature.working_copy import duplicate
+from gcn_export.signature.working_copy import duplicate, moved
 from gcn_models.adjacency import EdgeList, Matrix
 from gcn_models.normalization import normalize_rows, row_mean, symmetric
 from gcn_runtime.contract import Array, Contract, Feeds, Role, TensorSpec, find_role
@@ -83,15 +83,17 @@ class Subject:
         device: str = "cpu",
     ) -> list[Array]:
         """Eager outputs, from a fresh copy of the model so that no run affects the next."""
-        model = (duplicate(self.model) if model is None else model).to(device)
+        model = moved(duplicate(self.model) if model is None else model, device)
         tensors = {name: torch.tensor(array, device=device) for name, array in feeds.items()}
         tensors.update({name: tensor.to(device) for name, tensor in self.held.items()})
         with torch.no_grad(), warnings.catch_warnings(action="ignore"), mode or nullcontext():
-            outputs = self.forward(model, tensors)
+            outputs = self.forward(model, tensors, device)
         return [output.numpy(force=True) for output in outputs]
 
-    def forward(self, model: nn.Module, tensors: Mapping[str, Tensor]) -> list[Tensor]:
-        return flat_outputs(self.template.call(model, self._leaves(tensors)))[1]
+    def forward(
+        self, model: nn.Module, tensors: Mapping[str, Tensor], device: str = "cpu"
+    ) -> list[Tensor]:
+        return flat_outputs(self.template.call(model, self._leaves(tensors), device))[1]
 
     def _leaves(self, given: Mapping[str, Tensor]) -> dict[str, Any]:
         """The tensors of the call to the model, from those of the file."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gcn_export.signature.conventions import Call, as_tensor, attributes_of, is_graph_object
+from gcn_export.signature.devices import GpuMeans
 
 Filler = Callable[[Mapping[str, Tensor]], Any]
 
@@ -36,11 +37,13 @@ class Template:
         nested = not self.leaves.keys() <= {*positional, *bound.kwargs}
         self.positions = None if nested else positional
 
-    def call(self, model: nn.Module, tensors: Mapping[str, Any]) -> Any:
+    def call(self, model: nn.Module, tensors: Mapping[str, Any], device: str = "cpu") -> Any:
         """Call `model` with `tensors` in place of the example's leaves of those names."""
         tensors = {**self.leaves, **self.numbers, **tensors}
         args = [fill(tensors) for fill in self._args]
-        return model(*args, **{name: fill(tensors) for name, fill in self._kwargs.items()})
+        kwargs = {name: fill(tensors) for name, fill in self._kwargs.items()}
+        with GpuMeans(torch.device(device)):
+            return model(*args, **kwargs)
 
     def _filler(self, name: str, value: Any) -> Filler:
         value = as_tensor(value)

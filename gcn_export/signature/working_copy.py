@@ -1,6 +1,7 @@
 """A private copy of the user's model, so that theirs stays as it was."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,18 +23,26 @@ def working_copy(model: nn.Module) -> nn.Module:
         )
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
-    private = duplicate(getattr(model, "_orig_mod", model))
-    private.float().cpu().eval()
-    for module in private.modules():
+    private = duplicate(getattr(model, "_orig_mod", model)).float().eval()
+    _change_attributes(private, lambda each: each.float() if each.is_floating_point() else each)
+    for module in moved(private, "cpu").modules():
         attributes = vars(module)
-        for name, value in attributes.items():
-            if isinstance(value, Tensor) and value.is_floating_point():
-                attributes[name] = value.float()
         if attributes.get("cached") is True:
             # A warm cache answers every graph with the first one, in eager PyTorch too.
             attributes.update({name: None for name in attributes if name.startswith("_cached")})
             attributes["cached"] = False
     return private
+
+
+def moved(model: nn.Module, device: str) -> nn.Module:
+    _change_attributes(model, lambda each: each.to(device))
+    return model.to(device)
+
+
+def _change_attributes(model: nn.Module, change: Callable[[Tensor], Tensor]) -> None:
+    """For the tensors that are neither parameters nor buffers, which torch leaves alone."""
+    for attributes in map(vars, model.modules()):
+        attributes.update({n: change(v) for n, v in attributes.items() if isinstance(v, Tensor)})
 
 
 def duplicate(model: nn.Module) -> nn.Module:

@@ -12,6 +12,7 @@ from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch, compare, errors
 from gcn_export.verification.reference import Reference, Tolerance
+from gcn_models.training.loop import repeatable
 
 
 def check_case(
@@ -53,7 +54,9 @@ def _against_gpu(
     """Both sides round in their own way here, so each may use the tolerance once."""
     check = partial(_check, case, f"{candidate.device}, against torch on it")
     try:
-        with torch.backends.cudnn.flags(allow_tf32=False):
+        # Left to itself, a GPU lets any of several writes to one place win, not the last.
+        in_order = repeatable(0, torch.device(candidate.device))
+        with in_order, torch.backends.cudnn.flags(allow_tf32=False):
             wanted = subject.run(case.feeds, device=candidate.device)
     except Exception as error:  # Whatever the user's model raises is its answer.
         return check("skipped", reason=f"the model does not run there: {first_line(error)}")

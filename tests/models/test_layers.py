@@ -4,17 +4,8 @@ import torch_geometric.nn as pyg
 from torch.testing import assert_close
 
 from gcn_models import GCN, GCNConv, GCNLayer, GraphConvLayer, normalize_adj
+from tests.devices import DEVICES
 
-DEVICES = [
-    "cpu",
-    pytest.param(
-        "cuda",
-        marks=[
-            pytest.mark.gpu,
-            pytest.mark.skipif(not torch.cuda.is_available(), reason="torch has no GPU"),
-        ],
-    ),
-]
 EDGES = torch.tensor([[0, 1, 0, 3, 1, 2], [1, 0, 3, 0, 2, 1]])
 FEATURES = torch.tensor([[18.0, 95], [19, 87], [20, 90], [18, 89]])
 

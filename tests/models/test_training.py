@@ -5,7 +5,7 @@ from scipy.stats import mannwhitneyu
 import gcn_models
 from gcn_models import Recipe, Trained
 from gcn_models.training.links import area_under_curve
-from tests.models.test_layers import DEVICES
+from tests.devices import DEVICES
 
 QUICK = Recipe(epochs=30)
 
@@ -40,6 +40,16 @@ def test_a_seed_repeats_and_test_labels_are_never_read(device):
     assert (first.model(x, edges).argmax(1) == labels)[test].float().mean() > 0.9
     assert same_weights(first, trained(spoiled, 1))
     assert not same_weights(first, trained(labels, 2))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_link_and_graph_training_repeat_too(device):
+    x, edges, _ = communities()
+    split, options = gcn_models.split_edges(edges, 80), {"recipe": QUICK, "device": device}
+    assert same_weights(*(gcn_models.train_link_predictor(x, split, **options) for _ in range(2)))
+    graphs = [(torch.rand(9, 3), torch.randint(9, (2, 30))) for _ in range(40)]
+    data = (graphs, torch.arange(40) % 2, torch.arange(30), torch.arange(30, 40))
+    assert same_weights(*(gcn_models.train_graph_classifier(*data, **options) for _ in range(2)))
 
 
 def test_splits_are_disjoint_stratified_and_leave_out_the_unlabelled():

@@ -50,7 +50,7 @@ def fit(
     on_epoch: OnEpoch,
 ) -> Trained:
     """`losses` yields the loss of each batch of an epoch. `validate` gives a score to maximise."""
-    with _repeatable(seed, torch.device(device)):
+    with repeatable(seed, torch.device(device)):
         model = config.build().to(device)
         first, *others = model.parameters()
         groups: list[dict[str, Any]] = [
@@ -116,7 +116,7 @@ def split_indices(
 
 
 @contextmanager
-def _repeatable(seed: int, device: torch.device) -> Iterator[None]:
+def repeatable(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch, and stop a GPU from summing in any order. The caller's settings come back."""
     was_on = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
