@@ -1,4 +1,4 @@
-"""Rewrites of the captured graph, one a file. Each keeps the result and saves work."""
+"""Rewrites of the captured graph, one a file. Each keeps the result, and saves work or rounding."""
 
 import onnx_ir as ir
 
@@ -6,6 +6,7 @@ from gcn_export.onnx_graph import Rule, apply
 from gcn_export.passes.batch_norm import fold_batch_norm
 from gcn_export.passes.bias import fuse_bias
 from gcn_export.passes.edge_rows import select_rows_early
+from gcn_export.passes.long_sums import widen_long_sum
 from gcn_export.passes.masked_rows import absorb_row_mask
 from gcn_export.passes.narrower_side import aggregate_before_widening, narrow_before_aggregating
 from gcn_export.passes.needless_coalesce import skip_coalesce
@@ -19,7 +20,7 @@ __all__ = ["share", "simplify", "tidy"]
 # Rules of a later stage would hide the patterns of an earlier one, so each stage starts only when
 # all before it have nothing left to do.
 Stages = tuple[tuple[Rule, ...], ...]
-RECOGNITION: Stages = ((select_rows_early,), (recognise_aggregate,))
+RECOGNITION: Stages = ((select_rows_early,), (recognise_aggregate, widen_long_sum))
 REWRITES: Stages = (
     (factor_edge_weight, skip_coalesce),
     (split_off_self_loops,),
