@@ -1,40 +1,78 @@
-"""One file for all sizes: the model twice over shared weights, and one `If` that picks by size.
+"""One file for all sizes: the model in each lowering over shared weights, and `If`s that pick one.
 
-Tiles cost some hundred operators, more than a molecule is worth. A single choice at the top is
-cheaper than one in each layer, and OpenVINO miscomputes some operators that follow an `If`.
+Tiles cost some hundred operators, more than a molecule is worth. A choice at the top is cheaper
+than one in each layer, and OpenVINO miscomputes some operators that follow an `If`.
 """
 
 import onnx_ir as ir
 
+from gcn_export.lowering import costs
 from gcn_export.onnx_graph import Ops
 from gcn_runtime.contract import Contract
 
 
-def choose_by_size(contract: Contract, small: ir.Graph, large: ir.Graph, limit: int) -> ir.Graph:
-    """A graph that runs `large` if the inputs have more than `limit` edges, and else `small`."""
-    inputs = [ir.Value(name=v.name, type=v.type, shape=v.shape) for v in small.inputs]
-    graph = ir.Graph(inputs, [], nodes=[], opset_imports=small.opset_imports, name=small.name)
-    results = [(value.name, value.type) for value in small.outputs]
-    for name, branch in (("small_graph", small), ("large_graph", large)):
-        branch.name = name
-        for own, outer in zip(list(branch.inputs), inputs, strict=True):
-            own.replace_all_uses_with(outer)
-        branch.inputs.clear()
-        for value in branch.outputs:
-            value.name = f"{name}/{value.name}"
+def choose_by_size(
+    contract: Contract, widths: list[int], plain: ir.Graph, tiled: ir.Graph, dense: ir.Graph | None
+) -> ir.Graph:
+    """`dense` has a further, last output, which says whether the others are to be trusted."""
+    inputs = [ir.Value(name=v.name, type=v.type, shape=v.shape) for v in plain.inputs]
+    graph = ir.Graph(inputs, [], nodes=[], opset_imports=plain.opset_imports, name=plain.name)
     ops = Ops(graph)
-    is_large = ops.Greater(_size(ops, contract, inputs), [limit])
-    branches = {"then_branch": large, "else_branch": small}
-    graph.outputs.extend(ops.node("If", [is_large], branches, len(results)))
-    for value, result in zip(graph.outputs, results, strict=True):
-        value.name, value.type = result
+    edges = _length(ops, contract, inputs, "edges") or ops.Size(inputs[0])
+    larger = _branch(tiled, "tiled", inputs)
+    if dense is not None:
+        checked = _or_else(_branch(dense, "dense", inputs), _branch(plain, "not_finite", inputs))
+        choice = ir.Graph([], [], nodes=[], name="dense_or_tiled")
+        nodes = _length(Ops(choice), contract, inputs, "nodes")
+        larger = _ending_in_if(
+            choice, _dense_pays(Ops(choice), nodes, edges, widths), checked, larger
+        )
+    limit = costs.most_edges_for_scatter(widths, or_dense=dense is not None)
+    _ending_in_if(graph, ops.Greater(edges, [limit]), larger, _branch(plain, "plain", inputs))
+    for value, result in zip(graph.outputs, plain.outputs, strict=True):
+        value.name, value.type = result.name, result.type
     return graph
 
 
-def _size(ops: Ops, contract: Contract, inputs: list[ir.Value]) -> ir.Value:
-    """The number of edges or, where no input has that axis, the size of the first input."""
-    for spec, value in zip(contract.inputs, inputs, strict=True):
-        if "edges" in spec.shape:
-            position = spec.shape.index("edges")
-            return ops.Shape(value, start=position, end=position + 1)
-    return ops.Size(inputs[0])
+def axis_in(contract: Contract, axis: str) -> tuple[int, int] | None:
+    """The number of the first input that has the axis, and the axis's position in it."""
+    places = enumerate(spec.shape for spec in contract.inputs)
+    return next(((number, shape.index(axis)) for number, shape in places if axis in shape), None)
+
+
+def _length(ops: Ops, contract: Contract, inputs: list[ir.Value], axis: str) -> ir.Value | None:
+    place = axis_in(contract, axis)
+    return place and ops.Shape(inputs[place[0]], start=place[1], end=place[1] + 1)
+
+
+def _dense_pays(ops: Ops, nodes: ir.Value | None, edges: ir.Value, widths: list[int]) -> ir.Value:
+    without_edges, per_edge = costs.entries_worth_tiles(widths)
+    affordable = ops.Add(ops.Mul(edges, [per_edge]), [without_edges])
+    return ops.Less(ops.Mul(nodes, nodes), ops.Min(affordable, [costs.MOST_DENSE_ENTRIES]))
+
+
+def _branch(graph: ir.Graph, name: str, inputs: list[ir.Value]) -> ir.Graph:
+    """A copy of `graph` that reads the `inputs` of the graph around it."""
+    branch = graph.clone()
+    branch.name = name
+    for own, outer in zip(list(branch.inputs), inputs, strict=True):
+        own.replace_all_uses_with(outer)
+    branch.inputs.clear()
+    for value in branch.outputs:
+        value.name = f"{name}/{value.name}"
+    return branch
+
+
+def _or_else(attempt: ir.Graph, fallback: ir.Graph) -> ir.Graph:
+    *results, is_trusted = attempt.outputs
+    keep = ir.Graph([], [], nodes=[], name="finite")
+    keep.outputs.extend(map(Ops(keep).Identity, results))
+    return _ending_in_if(attempt, is_trusted, keep, fallback)
+
+
+def _ending_in_if(
+    graph: ir.Graph, condition: ir.Value, then: ir.Graph, otherwise: ir.Graph
+) -> ir.Graph:
+    branches = {"then_branch": then, "else_branch": otherwise}
+    graph.outputs[:] = Ops(graph).node("If", [condition], branches, len(then.outputs))
+    return graph

@@ -1,11 +1,18 @@
 """Rough costs in nanoseconds on one x86 core. They only choose between right answers."""
 
+import numpy as np
+
 TILE_BYTES = 2**20
+# The verifier's cases and the self-tests count on these bounds to reach every lowering.
+SCATTER_LIMITS = np.arange(24, 2**13)
+MOST_DENSE_ENTRIES = 2**20
 
 TURN = 7000
 """One turn of the loop over tiles, whatever it holds."""
-TILES = 40_000
+TILES = 30_000
 """Planning tiles, or running them for one layer, on the smallest graph."""
+DENSE = 3000
+"""Building a dense matrix, or using it for one layer, on the smallest graph."""
 FIXED_TILES = 4000
 """Running constant tiles for one layer on the smallest graph."""
 SCATTERED_ELEMENT = 3.5
@@ -43,11 +50,25 @@ def spreading_pays(width: int) -> bool:
     return spread_scaling(width) < broadcast_scaling(width)
 
 
-def most_edges_for_scatter(widths: list[int]) -> int:
-    """The size beyond which tiles win, for aggregations of these `widths`."""
-    steps = len(widths) + 1  # The plan is a step too.
-    gain = max(SCATTERED_ELEMENT * sum(widths) - slot(0) * steps, 1)
-    return int(TILES * steps / gain)
+def most_edges_for_scatter(widths: list[int], *, or_dense: bool) -> int:
+    """The size beyond which another lowering wins, for aggregations of these `widths`."""
+    edges = SCATTER_LIMITS
+    steps = len(widths) + 1  # The plan, or the matrix, is a step too.
+    best = np.full(len(edges), TILES * steps)
+    if or_dense:  # A sparse graph, with two edges a node, must gain too.
+        best = np.minimum(best, DENSE * steps + (edges / 2) ** 2 * _matrix_entry(widths))
+    wins = best < edges * (SCATTERED_ELEMENT * sum(widths) + slot(0) * len(widths))
+    return int(edges[wins].min(initial=edges[-1]))
+
+
+def entries_worth_tiles(widths: list[int]) -> tuple[int, int]:
+    """How many entries of a dense matrix cost what tiles do: without edges, and for each edge."""
+    entry = _matrix_entry(widths)
+    return int((TILES - DENSE) * (len(widths) + 1) / entry), int(sum(map(slot, widths)) / entry)
+
+
+def _matrix_entry(widths: list[int]) -> float:
+    return dense_entry(0) + sum(map(dense_entry, widths))
 
 
 def least_height_for_products(width: int) -> int:

@@ -7,7 +7,7 @@ It has few operators and no control flow, which suits tiny graphs and GPUs. It m
 import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
-from gcn_export.lowering.rows import neutral_rows, own_rows, scaled
+from gcn_export.lowering.rows import neutral_rows, own_rows, scaled, shape_of_rows
 from gcn_export.onnx_graph import Ops
 
 
@@ -24,5 +24,6 @@ def scatter_rows(
     ops: Ops, aggregate: Aggregate, start: ir.Value, target: ir.Value, rows: ir.Value
 ) -> ir.Value:
     if aggregate.rank > 1:
-        target = ops.Expand(ops.Unsqueeze(target, list(range(1, aggregate.rank))), ops.Shape(rows))
+        shape = shape_of_rows(ops, aggregate, 1)
+        target = ops.Expand(ops.Unsqueeze(target, list(range(1, aggregate.rank))), shape)
     return ops.ScatterElements(start, target, rows, axis=0, reduction=aggregate.reduce)

@@ -75,6 +75,15 @@ def shape_of_rows(ops: Ops, aggregate: Aggregate, count: ir.Value | int) -> ir.V
     return ops.Concat(rows, row if is_static else ops.Shape(aggregate.x, start=1), axis=0)
 
 
+def matrix_product(
+    ops: Ops, aggregate: Aggregate, matrix: ir.Value, x: ir.Value, count: ir.Value | int
+) -> ir.Value:
+    """`matrix @ x`, for a matrix of `count` rows and rows of `x` with any number of axes."""
+    if aggregate.rank <= 2:
+        return ops.MatMul(matrix, x)
+    return ops.Reshape(ops.MatMul(matrix, ops.Flatten(x)), shape_of_rows(ops, aggregate, count))
+
+
 def extremes(ops: Ops, messages: ir.Value, reduce: str) -> ir.Value:
     """Messages [T, K, ...] to [1, T * F]. Over a first axis, it would be ten times slower."""
     return ops.Reshape(ops.node(f"Reduce{reduce.title()}", [messages, [1]], {})[0], [1, -1])

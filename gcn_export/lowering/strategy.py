@@ -8,14 +8,14 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import known_graph
-from gcn_export.lowering.by_size import choose_by_size
-from gcn_export.lowering.costs import most_edges_for_scatter
+from gcn_export.lowering.by_size import axis_in, choose_by_size
+from gcn_export.lowering.dense import all_finite, is_matrix_product, reduce_by_matrix
 from gcn_export.lowering.plain import reduce_by_scatter
 from gcn_export.lowering.precompute import precompute
 from gcn_export.lowering.rows import histogram, scaled, spread
 from gcn_export.lowering.sorting import lower_coalesce
 from gcn_export.lowering.tiles import Plans, reduce_by_tiles
-from gcn_export.onnx_graph import Ops, apply, dims
+from gcn_export.onnx_graph import Ops, apply, dims, same_size
 from gcn_export.passes.patterns import fill_of
 from gcn_export.passes.tidy import share
 from gcn_runtime.contract import Contract
@@ -25,16 +25,47 @@ def lower(model: ir.Model, contract: Contract, *, dense: bool) -> None:
     """`dense` allows a known graph to become a dense matrix, which lets a NaN reach every node."""
     precompute(model, _lower_plainly)
     apply(partial(_lower_known_graph, dense=dense), model.graph)
-    widths = [each.width for each in map(Aggregate.of, model.graph) if each and each.width > 1]
-    if contract.target == "cuda" or not widths:
+    wide = [each for each in map(Aggregate.of, model.graph) if each and each.width > 1]
+    if contract.target == "cuda" or not wide:
         _lower_plainly(model)
         return
-    tiled = model.clone()
-    apply(partial(_lower_to_tiles, plans={}), tiled.graph)
-    _lower_plainly(tiled)
+    widths = [each.width for each in wide]
+    tiled, by_matrix = _with_tiles(model.clone()), _with_matrices(model.clone(), contract)
     _lower_plainly(model)
-    model.graph = choose_by_size(contract, model.graph, tiled.graph, most_edges_for_scatter(widths))
+    model.graph = choose_by_size(contract, widths, model.graph, tiled, by_matrix)
     share(model)
+
+
+def _with_tiles(model: ir.Model) -> ir.Graph:
+    apply(partial(_lower_to_tiles, plans={}), model.graph)
+    _lower_plainly(model)
+    return model.graph
+
+
+def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
+    """None if a wide aggregation over the edges would be left to a scatter."""
+    place, checksums = axis_in(contract, "nodes"), list[ir.Value]()
+    if place is None or axis_in(contract, "edges") is None:
+        return None
+    nodes = dims(model.graph.inputs[place[0]])[place[1]]
+
+    def lower_product(node: ir.Node, ops: Ops) -> ir.Value | None:
+        whole = Aggregate.of(node)
+        if whole is None or not is_matrix_product(whole, nodes):
+            return None
+        reduce = partial(reduce_by_matrix, checksums=checksums)
+        return _between_scalings(ops, whole, reduce, many_rows=False)
+
+    def is_cheap(aggregate: Aggregate) -> bool:
+        is_pooling = aggregate.source is None and same_size(dims(aggregate.x)[0], nodes)
+        return is_pooling or aggregate.width == 1
+
+    apply(lower_product, model.graph)
+    if not checksums or not all(map(is_cheap, filter(None, map(Aggregate.of, model.graph)))):
+        return None
+    model.graph.outputs.append(all_finite(Ops(model.graph), checksums))
+    _lower_plainly(model)
+    return model.graph
 
 
 def _lower_plainly(model: ir.Model) -> None:

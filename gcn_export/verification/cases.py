@@ -21,6 +21,7 @@ from gcn_runtime.validation import edges_of, validated
 
 LARGE_NODES, LARGE_EDGES = 10_000, 400_000
 HUB_NODES = 5_000
+TINY_EDGES, DENSE_EDGES = 24, 9_000  # Our files compute such graphs in ways of their own.
 # The largest tensor that the reference may build, in elements, for linear and for faster growth.
 LINEAR_BUDGET, QUADRATIC_BUDGET = 2**26, 2**22
 
@@ -87,6 +88,7 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
     loops = np.tile(random.choice(30, 12, replace=False), (2, 1))
     yield case("one node", 1, none, False, **dict.fromkeys(others | {"graphs"}, 1))
     yield case("no edges", 6, none)
+    yield case("tiny", 9, random_edges(7, TINY_EDGES, random) + 1)
     yield case("undirected", 30, np.unique(both_ways, axis=1))
     yield case("one-way edges", 30, np.concatenate([np.sort(sparse, axis=0), ring], axis=1))
     yield case("isolated nodes", 47, both_ways + 5)
@@ -98,6 +100,7 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
     star = np.stack([np.arange(1, nodes), np.zeros(nodes - 1, np.int64)])
     yield case("a hub", nodes, np.concatenate([star, star[::-1, ::2]], axis=1))
     yield case("many small parts", 600, _small_parts(600, random), graphs=40)
+    yield case("dense", 64, random_edges(60, DENSE_EDGES, random) + 2)
     nodes = max(int(LARGE_NODES * share), 64)
     large = random_edges(nodes, nodes * (LARGE_EDGES // LARGE_NODES), random)
     large[1, ::5] = nodes // 2  # Threads that race will meet here.

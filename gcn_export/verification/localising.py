@@ -1,5 +1,6 @@
 """Naming the first module whose output diverges. Our files mark the value that each one returns."""
 
+import operator
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 import torch
+from onnx_ir.passes import common
 from onnxscript import optimizer
 from torch import nn
 
@@ -63,12 +65,13 @@ def _marked_values(model: ir.Model, feeds: Feeds) -> list[tuple[str, Array]]:
 def _branch_taken(model: ir.Model, feeds: Feeds) -> ir.Model:
     """A copy of the file in which the branch that `feeds` take, if it has branches, is inlined."""
     opened = model.clone()
-    if choice := made_by(opened.graph.outputs[0], "If"):
+    while choice := made_by(opened.graph.outputs[0], "If"):
         opened.graph.outputs.append(operands(choice)[0])
         taken = Engine(serialized(opened), threads=1).run(feeds)[-1]
         opened.graph.outputs.pop()
         choice.replace_input_with(0, Ops(opened.graph, choice).constant(taken))
-        optimizer.fold_constants(opened, should_fold=lambda node: node is choice)
+        optimizer.fold_constants(opened, should_fold=partial(operator.is_, choice))
+        common.RemoveUnusedNodesPass()(opened)
     return opened
 
 

@@ -10,13 +10,14 @@ from gcn_export.verification.reference import Reference, Tolerance
 from gcn_runtime.contract import SelfTestCase
 from gcn_runtime.selftest import case_inputs, record, sample
 
-SIZES = ((19, 43), (300, 9000))  # One for each lowering.
+SIZES = ((19, 23), (60, 9000), (1100, 9000))  # One for each lowering.
 OTHER_HARDWARE = 2
 
 
 def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
     fixed = subject.contract.fixed_sizes
-    for seed, (nodes, edges) in enumerate(SIZES):
+    has_edge_list = any("edges" in spec.shape for spec in subject.inputs)
+    for seed, (nodes, edges) in enumerate(SIZES if has_edge_list else SIZES[:2]):
         case = SelfTestCase(seed, fixed.get("nodes", nodes), fixed.get("edges", edges), ())
         try:
             reference = Reference(subject, case_inputs(subject.contract, case))

@@ -18,9 +18,12 @@ import gcn_export
 import gcn_models
 import gcn_runtime
 from gcn_export import ExportError, ParityError
+from gcn_export.onnx_graph import Ops
 from gcn_runtime.engine import Engine
 from tests import zoo
 from tests.zoo import WIDTH, ZOO, Around, plain
+
+BRANCHES = ("plain", "dense", "tiled")
 
 
 def test_public_names():
@@ -61,8 +64,21 @@ def test_nothing_of_the_example_is_in_the_file(exported, tmp_path):
 
 
 def test_layers_share_one_normalisation(exported):
-    branches = ir.load(exported("GCNConv").path).graph[-1].attributes.values()
-    assert [[node.op_type for node in each.value].count("Pow") for each in branches] == [1, 1]
+    graphs = {graph.name: graph for graph in ir.load(exported("GCNConv").path).graphs()}
+    assert [[node.op_type for node in graphs[name]].count("Pow") for name in BRANCHES] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name", BRANCHES)
+def test_a_fault_in_any_one_lowering_is_found_and_placed(exported, name, tmp_path):
+    file, path = exported("GCNConv"), tmp_path / "m.onnx"
+    model = ir.load(file.path)
+    (branch,) = (graph for graph in model.graphs() if graph.name == name)
+    (root,) = (node for node in branch if node.op_type == "Pow")
+    root.replace_input_with(1, Ops(branch, root).constant(-0.6))
+    ir.save(model, path)
+    assert not gcn_runtime.load(path).self_test()
+    report = gcn_export.verify(file.model, file.example, path)
+    assert report.counterexample.first_module.startswith("layers.0")
 
 
 @pytest.mark.parametrize("name", ["index_add", "index_put", "GCNConv"])
@@ -85,11 +101,11 @@ def test_bare_onnx_runtime_gives_the_same_right_bits_on_any_thread_count(exporte
         assert_array_equal(result, results[0])
 
 
-@pytest.mark.parametrize("fixed_graph", [False, True])
-def test_padding_spreads_no_nan(fixed_graph, tmp_path):
-    model, (x, edges) = pyg.GCNConv(WIDTH, WIDTH), plain(2000, 20_000)
+@pytest.mark.parametrize(("nodes", "fixed_graph"), [(2000, False), (2000, True), (200, False)])
+def test_padding_spreads_no_nan(nodes, fixed_graph, tmp_path):
+    model, (x, edges) = pyg.GCNConv(WIDTH, WIDTH), plain(nodes, 20_000 if nodes > 200 else 3000)
     gcn_export.export(model, (x, edges), tmp_path / "m.onnx", fixed_graph=fixed_graph)
-    x[[0, 1999]], x[7] = torch.nan, torch.inf
+    x[[0, -1]], x[7] = torch.nan, torch.inf
     feeds = {"x": x.numpy()} | ({} if fixed_graph else {"edge_index": edges.numpy()})
     assert_array_equal(
         np.isfinite(Engine(tmp_path / "m.onnx").run(feeds)[0]), model(x, edges).isfinite()
@@ -111,6 +127,17 @@ def test_a_hub_of_a_million_edges(exported):
     )
     expected = copy.deepcopy(file.model).double()(x.double(), edges).detach()
     assert_allclose(file.session(x, edges), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_mean_over_many_nodes_is_as_accurate_as_in_torch(tmp_path):
+    class Centred(torch.nn.Module):
+        def forward(self, x, edge_index):
+            return x[edge_index[0]] - x.mean(0)
+
+    gcn_export.export(Centred(), plain(9, 20), tmp_path / "m.onnx")
+    x, edges = 1 + torch.rand(500_000, WIDTH), zoo.edges(9, 1)
+    got = gcn_runtime.load(tmp_path / "m.onnx")(x, edges)
+    assert_allclose(got, Centred()(x.double(), edges), atol=2e-7)
 
 
 def test_the_callers_model_and_random_state_are_untouched(tmp_path):

@@ -36,7 +36,7 @@ def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     assert not report.hazards
     assert ("Loop" in session.contract.operators) == entry.tiled
     reference = without_caches(model)
-    for nodes, edges in ((7, 12), (701, 30_000)):
+    for nodes, edges in ((7, 12), (43, 8500), (701, 9000)):
         inputs = entry.inputs(nodes, edges)
         with torch.no_grad():
             expected = reference(*entry.prepare(*inputs))

@@ -45,7 +45,7 @@ def trial(request, tmp_path_factory):
     graphs = (
         [example]
         if "fixed_graph" in options
-        else [example, graph(9, 20), graph(1, 0), graph(3000, 900)]
+        else [example, graph(9, 20), graph(1, 0), graph(3000, 3000), graph(70, 3000)]
     )
     names = ["x"] if "fixed_graph" in options else ["x", "edge_index"]
     feeds = [

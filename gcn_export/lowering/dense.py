@@ -1,0 +1,36 @@
+"""The dense lowering: build the adjacency matrix once, and let each layer be one product.
+
+It suits graphs of up to some hundred nodes, however many edges they have. But `0 * NaN` is NaN, so
+one NaN would reach every node: the results only count if all that was multiplied is finite.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from gcn_export.aggregate import Aggregate
+from gcn_export.lowering import rows
+from gcn_export.onnx_graph import Ops, dims, same_size
+
+
+def is_matrix_product(aggregate: Aggregate, nodes: object) -> bool:
+    """Whether it multiplies by a matrix with a row and a column for each of the `nodes`."""
+    sides = (dims(aggregate.x)[0], aggregate.rows)
+    is_square = all(same_size(side, nodes) for side in sides)
+    return aggregate.is_linear and aggregate.source is not None and is_square
+
+
+def reduce_by_matrix(ops: Ops, aggregate: Aggregate, checksums: list[ir.Value]) -> ir.Value:
+    """Adds to `checksums` a number that is finite only if all of `aggregate.x` is."""
+    count = aggregate.count
+    cells = ops.Add(ops.Mul(aggregate.target, count), aggregate.source)
+    weights = aggregate.weight or ops.full(ops.Shape(aggregate.target), np.float32(1))
+    zeros = ops.full(ops.Mul(count, count), np.float32(0))
+    entries = ops.ScatterElements(zeros, cells, weights, reduction="add")
+    matrix = ops.Reshape(entries, ops.Concat(count, count, axis=0))
+    checksums.append(ops.ReduceSum(aggregate.x, keepdims=0))
+    product = rows.matrix_product(ops, aggregate, matrix, aggregate.x, count)
+    return rows.plus_own_rows(ops, aggregate, product)
+
+
+def all_finite(ops: Ops, checksums: list[ir.Value]) -> ir.Value:
+    return ops.Less(ops.Abs(ops.Sum(*checksums)), np.float32(np.inf))
