@@ -8,6 +8,7 @@ from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
 
 MAX_DENSE_BYTES = 2**33
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def is_sparse(value: Any) -> bool:
@@ -70,8 +71,9 @@ def require_finite(name: str, array: Array) -> None:
 
 
 def require_node_ids(name: str, ids: Array, nodes: int, features: str = "x") -> None:
-    # Read as unsigned, a negative id is huge, so one pass checks both ends.
-    if ids.size == 0 or ids.view(f"u{ids.itemsize}").max() < nodes:
+    # Read as unsigned, a negative id is huge, so one pass checks both ends. `max` starts slower.
+    flat = ids.ravel("K").view(_UNSIGNED[ids.itemsize])
+    if ids.size == 0 or flat.item(flat.argmax()) < nodes:
         return
     position = first((ids < 0) | (ids >= nodes))
     place = f"column {position[1]}" if ids.ndim == 2 and len(ids) == 2 else f"position {position}"
