@@ -2,7 +2,7 @@
 
 import numpy as np
 
-TILE_BYTES = 2**20
+TILE_BYTES = 2**19
 # The verifier's cases and the self-tests count on these bounds to reach every lowering.
 SCATTER_LIMITS = np.arange(24, 2**13)
 MOST_DENSE_ENTRIES = 2**20
@@ -19,6 +19,15 @@ SCATTERED_ELEMENT = 3.5
 """One number through `ScatterElements`."""
 PRODUCT = 150
 """One member of a batched `MatMul`."""
+
+# Dense blocks of a known graph. Gathers and products grow alike with the width, so these hold for
+# any, and layers can share their blocks.
+BAND = 192
+"""The rows of a block."""
+EDGES_PER_COLUMN = 10
+"""How many gathered edges cost what a column of a block does."""
+EDGES_PER_BLOCK = 800
+"""The same for a block without columns."""
 
 
 def slot(width: int) -> float:

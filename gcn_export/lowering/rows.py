@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import costs
-from gcn_export.onnx_graph import Ops, dims
+from gcn_export.onnx_graph import Ops, axis_of, dims, made_by, operands
 from gcn_export.passes.patterns import fill_of
 
 NEUTRAL = {"add": np.float32(0), "max": np.float32(-np.inf), "min": np.float32(np.inf)}
@@ -35,7 +35,9 @@ def neutral_rows(ops: Ops, aggregate: Aggregate, count: ir.Value | int) -> ir.Va
 
 def padded_table(ops: Ops, aggregate: Aggregate) -> ir.Value:
     """`x` with a last, neutral row at which the padding of a tile points."""
-    return ops.Concat(aggregate.x, neutral_rows(ops, aggregate, 1), axis=0)
+    joined = made_by(aggregate.x, "Concat")
+    parts = operands(joined) if joined and axis_of(joined) == 0 else [aggregate.x]
+    return ops.Concat(*parts, neutral_rows(ops, aggregate, 1), axis=0)
 
 
 def padded_weights(ops: Ops, parts: list[ir.Value], rank: int) -> ir.Value:

@@ -10,9 +10,11 @@ from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import known_graph
 from gcn_export.lowering.by_size import axis_in, choose_by_size
 from gcn_export.lowering.dense import all_finite, is_matrix_product, reduce_by_matrix
+from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
+from gcn_export.lowering.hub_blocks import with_hub_blocks
 from gcn_export.lowering.plain import reduce_by_scatter
 from gcn_export.lowering.precompute import precompute
-from gcn_export.lowering.rows import histogram, scaled, spread
+from gcn_export.lowering.rows import histogram, plus_own_rows, scaled, spread
 from gcn_export.lowering.sorting import lower_coalesce
 from gcn_export.lowering.tiles import Plans, reduce_by_tiles
 from gcn_export.onnx_graph import Ops, apply, dims, same_size
@@ -22,7 +24,7 @@ from gcn_runtime.contract import Contract
 
 
 def lower(model: ir.Model, contract: Contract, *, dense: bool) -> None:
-    """`dense` allows a known graph to become a dense matrix, which lets a NaN reach every node."""
+    """`dense` allows dense matrices for a known graph, in which a NaN reaches further nodes."""
     precompute(model, _lower_plainly)
     apply(partial(_lower_known_graph, dense=dense), model.graph)
     wide = [each for each in map(Aggregate.of, model.graph) if each and each.width > 1]
@@ -88,8 +90,13 @@ def _lower_known_graph(node: ir.Node, ops: Ops, *, dense: bool) -> ir.Value | No
     if matrix is not None and dense and known_graph.dense_pays(whole, matrix):
         return known_graph.multiply_densely(ops, whole, matrix)
     if matrix is not None and whole.weight is not None:  # The scalings then cost nothing more.
-        return known_graph.reduce_by_fixed_tiles(ops, known_graph.with_matrix(ops, whole, matrix))
-    return _between_scalings(ops, whole, known_graph.reduce_by_fixed_tiles)
+        whole = known_graph.with_matrix(ops, whole, matrix)
+
+    def reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
+        rest = with_hub_blocks(ops, aggregate) if matrix is not None and dense else aggregate
+        return plus_own_rows(ops, aggregate, reduce_by_fixed_tiles(ops, rest))
+
+    return _between_scalings(ops, whole, reduce)
 
 
 def _lower_to_tiles(node: ir.Node, ops: Ops, *, plans: Plans) -> ir.Value | None:

@@ -17,8 +17,10 @@ OTHER_HARDWARE = 2
 def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
     fixed = subject.contract.fixed_sizes
     has_edge_list = any("edges" in spec.shape for spec in subject.inputs)
-    for seed, (nodes, edges) in enumerate(SIZES if has_edge_list else SIZES[:2]):
-        case = SelfTestCase(seed, fixed.get("nodes", nodes), fixed.get("edges", edges), ())
+    sizes = SIZES if has_edge_list else SIZES[:2]
+    distinct = dict.fromkeys((fixed.get("nodes", n), fixed.get("edges", e)) for n, e in sizes)
+    for seed, (nodes, edges) in enumerate(distinct):
+        case = SelfTestCase(seed, nodes, edges, ())
         try:
             reference = Reference(subject, case_inputs(subject.contract, case))
             reference.refine()

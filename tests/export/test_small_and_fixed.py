@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import gcn_export
 import gcn_runtime
 from gcn_export import ParityError
+from gcn_export.lowering import costs
 from gcn_runtime import Graph, InputError
 from tests.zoo import ZOO, plain
 
@@ -58,6 +59,19 @@ def test_a_fixed_graph_of_many_tiles(name, tmp_path):
     gcn_export.export(model, (x, edges, *weights), tmp_path / "m.onnx", fixed_graph=True)
     x = torch.randn_like(x)
     expected = model(x, edges, *weights).detach()
+    assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "GCNConv weighted", "GCNConv [B,N,F]", "GINConv"])
+def test_hubs_of_a_fixed_graph_share_dense_blocks(name, tmp_path):
+    model, (x, edges, *weights) = ZOO[name].model().eval(), ZOO[name].inputs(1500, 20_000)
+    edges = edges**4 // 1500**3  # Hubs at both ends, with edges repeated past what a byte counts.
+    report = gcn_export.export(model, (x, edges, *weights), tmp_path / "m.onnx", fixed_graph=True)
+    assert not any("plain one" in note for note in report.notes)
+    shapes = [tuple(tensor.dims) for tensor in onnx.load(tmp_path / "m.onnx").graph.initializer]
+    assert any(len(shape) == 2 and shape[0] == costs.BAND for shape in shapes)
+    x = torch.randn_like(x)
+    expected = model.double()(x.double(), edges, *(w.double() for w in weights)).detach()
     assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), expected, rtol=1e-4, atol=1e-4)
 
 

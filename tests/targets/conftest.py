@@ -31,7 +31,7 @@ class Trial:
 
 def graph(nodes, edges):
     """Skewed degrees, so that large graphs have hubs and isolated nodes."""
-    return torch.randn(nodes, 24), (torch.rand(2, edges) ** torch.tensor([[1], [3]]) * nodes).long()
+    return torch.randn(nodes, 24), (torch.rand(2, edges) ** torch.tensor([[2], [3]]) * nodes).long()
 
 
 @pytest.fixture(scope="session", params=FORMS)
