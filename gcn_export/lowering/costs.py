@@ -64,8 +64,8 @@ def most_edges_for_scatter(widths: list[int], *, or_dense: bool) -> int:
     edges = SCATTER_LIMITS
     steps = len(widths) + 1  # The plan, or the matrix, is a step too.
     best = np.full(len(edges), TILES * steps)
-    if or_dense:  # A sparse graph, with two edges a node, must gain too.
-        best = np.minimum(best, DENSE * steps + (edges / 2) ** 2 * _matrix_entry(widths))
+    if or_dense:  # A sparse graph, with three edges a node, must gain too.
+        best = np.minimum(best, DENSE * steps + (edges / 3) ** 2 * _matrix_entry(widths))
     wins = best < edges * (SCATTERED_ELEMENT * sum(widths) + slot(0) * len(widths))
     return int(edges[wins].min(initial=edges[-1]))
 

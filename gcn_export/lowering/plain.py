@@ -4,11 +4,13 @@ It has few operators and no control flow, which suits tiny graphs and GPUs. It m
 `ScatterElements`: with a reduction, ONNX Runtime's `ScatterND` loses updates on several threads.
 """
 
+import numpy as np
 import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering.rows import neutral_rows, own_rows, scaled, shape_of_rows
-from gcn_export.onnx_graph import Ops
+from gcn_export.onnx_graph import Ops, dims, made_by, operands, same_shape, used_once
+from gcn_export.passes.patterns import fill_of
 
 
 def reduce_by_scatter(ops: Ops, aggregate: Aggregate) -> ir.Value:
@@ -18,6 +20,23 @@ def reduce_by_scatter(ops: Ops, aggregate: Aggregate) -> ir.Value:
     has_loops = aggregate.self_weight is not None
     start = own_rows(ops, aggregate) if has_loops else neutral_rows(ops, aggregate, aggregate.count)
     return scatter_rows(ops, aggregate, start, aggregate.target, messages)
+
+
+def scatter_onto_addend(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """`scatter_add(zeros) + b` for vectors, as in a degree with self-loops, can start from `b`."""
+    scatter = made_by(node.inputs[0], "ScatterElements") if node.op_type == "Add" else None
+    if scatter is None or scatter.attributes.get_string("reduction", "none") != "add":
+        return None
+    (sums, addend), (start, ids, values) = operands(node), operands(scatter)
+    zeros = made_by(start, "ConstantOfShape")
+    is_vector = len(dims(sums)) == 1 and sums.dtype == ir.DataType.FLOAT
+    if zeros is None or fill_of(start) != 0 or not is_vector or not used_once(sums):
+        return None
+    if addend.shape == () and (fill := fill_of(addend)) is not None:
+        addend = ops.full(zeros.inputs[0], np.float32(fill))
+    elif not same_shape(dims(addend), dims(sums)):
+        return None
+    return ops.ScatterElements(addend, ids, values, reduction="add")
 
 
 def scatter_rows(

@@ -12,7 +12,7 @@ from gcn_export.lowering.by_size import axis_in, choose_by_size
 from gcn_export.lowering.dense import all_finite, is_matrix_product, reduce_by_matrix
 from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
 from gcn_export.lowering.hub_blocks import with_hub_blocks
-from gcn_export.lowering.plain import reduce_by_scatter
+from gcn_export.lowering.plain import reduce_by_scatter, scatter_onto_addend
 from gcn_export.lowering.precompute import precompute
 from gcn_export.lowering.rows import histogram, plus_own_rows, scaled, spread
 from gcn_export.lowering.sorting import lower_coalesce
@@ -72,6 +72,7 @@ def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
 
 def _lower_plainly(model: ir.Model) -> None:
     apply(_lower_to_scatter, model.graph)
+    apply(scatter_onto_addend, model.graph)
     apply(lower_coalesce, model.graph)
     share(model)
 

@@ -23,6 +23,7 @@ def tidy(model: ir.Model) -> None:
         output_size_limit=SHAPE_SIZED,
     )
     apply(_skip_no_op, model.graph)
+    apply(_keep_length_as_vector, model.graph)
     apply(_expand_late, model.graph)
     apply(_broadcast_implicitly, model.graph)
     share(model)
@@ -52,6 +53,14 @@ def _skip_no_op(node: ir.Node, ops: Ops) -> ir.Value | None:
         repeats = any(a == 1 and b != 1 for a, b in zip(before, after, strict=True))
         return None if repeats or any(_is_unknown(size) for size in before) else value
     return value if same_shape(before[1:], after[1:]) else None
+
+
+def _keep_length_as_vector(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """torch squeezes each length to a number, and reshapes it again to make a shape of it."""
+    squeeze = made_by(node.inputs[0], "Squeeze") if node.op_type == "Reshape" else None
+    if squeeze is None or not dims(squeeze.inputs[0]) == dims(node.outputs[0]) == (1,):
+        return None
+    return squeeze.inputs[0]
 
 
 def _expand_late(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -84,6 +84,10 @@ def require_node_ids(name: str, ids: Array, nodes: int, features: str = "x") -> 
     )
 
 
+def has_negatives(array: Array) -> bool:
+    return array.size > 0 and array.item(array.argmin()) < 0
+
+
 def first(mask: Array) -> list[int]:
     """The position of the first true entry."""
     return [int(index) for index in np.unravel_index(mask.argmax(), mask.shape)]

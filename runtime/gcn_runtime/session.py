@@ -18,6 +18,7 @@ from gcn_runtime.contract import METADATA_KEY, Array, Contract, Feeds
 from gcn_runtime.engine import Engine
 from gcn_runtime.errors import InputError, ModelFileError, ProviderError
 from gcn_runtime.graph import Graph
+from gcn_runtime.intake import Intake
 from gcn_runtime.ordering import with_ordered_edges
 from gcn_runtime.queries import restricted
 from gcn_runtime.validation import validated
@@ -69,13 +70,14 @@ class Session:
             self.device_note = f"Chose {self.device}.{self.device_note}"
         self.contract = _read_contract(self.engine)
         self._binder = Binder(self.contract)
+        self._intake = Intake(self._binder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """An array, or a tuple or dict of arrays where the model returns one."""
-        return self._shaped_like_forward(self.engine.run(self._prepare(args, kwargs)))
+        return self._shaped_like_forward(self.engine.run(self._intake(args, kwargs)))
 
     def predict_nodes(self, graph: Any, nodes: Any) -> Any:
         """The outputs of `nodes` (row numbers), computed from only what they depend on.
@@ -135,11 +137,6 @@ class Session:
         from gcn_runtime.selftest import replay  # numpy.random is slow to import.
 
         return replay(self.contract, self.engine)
-
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Feeds:
-        ids = args[0].ids if args and isinstance(args[0], Graph) else None
-        feeds = validated(self.contract, self._binder.bind(args, kwargs), ids)
-        return with_ordered_edges(self.contract, feeds)
 
     def _member(self, number: int, graph: Any) -> Feeds:
         try:

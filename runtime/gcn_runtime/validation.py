@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gcn_runtime.arrays import as_array, converted, first, require_finite, require_node_ids
+from gcn_runtime.arrays import (
+    as_array,
+    converted,
+    first,
+    has_negatives,
+    require_finite,
+    require_node_ids,
+)
 from gcn_runtime.contract import (
     ID_ROLES,
     Array,
@@ -23,15 +30,29 @@ MAX_EMPTY_GRAPHS = 2**16
 MAX_LENGTH = 2**30 - 2**20  # The file counts nodes plus edges in int32, with room for padding.
 
 
+Lengths = dict[str, tuple[int, str]]
+"""The length of each named axis, and the input that set it."""
+
+
 def validated(contract: Contract, given: Mapping[str, Any], ids: Array | None = None) -> Feeds:
     """The inputs as the file takes them. `ids` are the names by which errors call the nodes."""
+    feeds, lengths = conformed(contract, given)
+    check_values(contract, feeds, lengths, ids)
+    return feeds
+
+
+def conformed(contract: Contract, given: Mapping[str, Any]) -> tuple[Feeds, Lengths]:
+    """The inputs with the types and shapes that the file takes."""
     feeds = {}
     lengths = {axis: (size, "the model") for axis, size in contract.fixed_sizes.items()}
     for spec in contract.inputs:
         feeds[spec.name] = array = _converted(spec, given[spec.name])
         _check_shape(spec, array.shape, lengths)
+    return feeds, lengths
+
+
+def check_values(contract: Contract, feeds: Feeds, lengths: Lengths, ids: Array | None) -> None:
     nodes, owner = lengths.get("nodes", (MAX_LENGTH, "the model"))
-    graphs = lengths["graphs"][0] if "graphs" in lengths else max(nodes, MAX_EMPTY_GRAPHS)
     if nodes == 0:
         raise InputError(f"{owner} has no rows, but a graph needs at least one node.")
     for spec in contract.inputs:
@@ -40,16 +61,15 @@ def validated(contract: Contract, given: Mapping[str, Any], ids: Array | None = 
             require_node_ids(spec.name, array, nodes, owner)
         elif spec.dtype == "float32":
             require_finite(spec.name, array)
-        elif not spec.signed and array.size and array.min() < 0:
+        elif not spec.signed and has_negatives(array):
             position = first(array < 0)
             raise InputError(f"{spec.name}{position} is negative: {array[tuple(position)]}.")
-        elif spec.role is Role.BATCH and array.max() >= graphs:
-            raise InputError(
-                f"{spec.name} names graph {array.max()}, but ids must be below {graphs}."
-            )
+        elif spec.role is Role.BATCH:
+            graphs = lengths["graphs"][0] if "graphs" in lengths else max(nodes, MAX_EMPTY_GRAPHS)
+            if (last := array.item(array.argmax())) >= graphs:
+                raise InputError(f"{spec.name} names graph {last}, but ids must be below {graphs}.")
     if contract.degree_root is not None:
         _check_degrees(contract, contract.degree_root, feeds, nodes, ids)
-    return feeds
 
 
 def edges_of(specs: tuple[TensorSpec, ...], feeds: Feeds) -> tuple[Array, Array | None] | None:
@@ -73,9 +93,7 @@ def _converted(spec: TensorSpec, value: Any) -> Array:
     return array[:, None] if spec.role is Role.WEIGHTS and array.ndim < len(spec.shape) else array
 
 
-def _check_shape(
-    spec: TensorSpec, shape: tuple[int, ...], lengths: dict[str, tuple[int, str]]
-) -> None:
+def _check_shape(spec: TensorSpec, shape: tuple[int, ...], lengths: Lengths) -> None:
     if len(shape) != len(spec.shape):
         raise InputError(f"{spec.name} has shape {list(shape)}, but the model takes {spec}.")
     for axis, size in zip(spec.shape, shape, strict=True):
@@ -96,7 +114,7 @@ def _check_degrees(
     contract: Contract, root: DegreeRoot, feeds: Feeds, nodes: int, ids: Array | None
 ) -> None:
     spec = find_role(contract.inputs, Role.WEIGHTS) or find_role(contract.inputs, Role.ADJACENCY)
-    if spec is None or feeds[spec.name].min(initial=0) >= 0:
+    if spec is None or not has_negatives(feeds[spec.name]):
         return
     values = feeds[spec.name]
     if spec.role is Role.ADJACENCY:
