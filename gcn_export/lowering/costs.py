@@ -17,8 +17,10 @@ FIXED_TILES = 4000
 """Running constant tiles for one layer on the smallest graph."""
 SCATTERED_ELEMENT = 3.5
 """One number through `ScatterElements`."""
-PRODUCT = 150
+PRODUCT = 220
 """One member of a batched `MatMul`."""
+WIDEST_BIAS_PRODUCT, MANY_ROWS = 64, 200
+"""Up to this width and from this many rows, `Gemm` adds a bias faster than `Add`."""
 
 # Dense blocks of a known graph. Gathers and products grow alike with the width, so these hold for
 # any, and layers can share their blocks.

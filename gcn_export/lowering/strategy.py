@@ -12,6 +12,7 @@ from gcn_export.lowering.by_size import axis_in, choose_by_size
 from gcn_export.lowering.dense import all_finite, is_matrix_product, reduce_by_matrix
 from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
 from gcn_export.lowering.hub_blocks import with_hub_blocks
+from gcn_export.lowering.narrow_bias import add_bias_by_product
 from gcn_export.lowering.plain import reduce_by_scatter, scatter_onto_addend
 from gcn_export.lowering.precompute import precompute
 from gcn_export.lowering.rows import histogram, plus_own_rows, scaled, spread
@@ -27,6 +28,8 @@ def lower(model: ir.Model, contract: Contract, *, dense: bool) -> None:
     """`dense` allows dense matrices for a known graph, in which a NaN reaches further nodes."""
     precompute(model, _lower_plainly)
     apply(partial(_lower_known_graph, dense=dense), model.graph)
+    if contract.fixed_graph and contract.target == "cpu":
+        apply(add_bias_by_product, model.graph)
     wide = [each for each in map(Aggregate.of, model.graph) if each and each.width > 1]
     if contract.target == "cuda" or not wide:
         _lower_plainly(model)
@@ -39,6 +42,7 @@ def lower(model: ir.Model, contract: Contract, *, dense: bool) -> None:
 
 
 def _with_tiles(model: ir.Model) -> ir.Graph:
+    apply(add_bias_by_product, model.graph)
     apply(partial(_lower_to_tiles, plans={}), model.graph)
     _lower_plainly(model)
     return model.graph

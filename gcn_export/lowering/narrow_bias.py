@@ -1,0 +1,24 @@
+"""`x + b` on many narrow rows becomes `ones @ b + x`, which gives the same bits.
+
+A broadcast `Add` pays for each row, whatever its width. `Gemm` does not, and ONNX Runtime fuses the
+activation into it.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from gcn_export.lowering import costs
+from gcn_export.onnx_graph import Ops, constant, dims, operands
+
+
+def add_bias_by_product(node: ir.Node, ops: Ops) -> ir.Value | None:
+    if node.op_type != "Add" or len(dims(node.inputs[0])) != 2:
+        return None
+    x, bias = operands(node)
+    (count, width), values = dims(x), constant(bias)
+    if values is None or values.dtype != np.float32 or values.shape != (width,):
+        return None
+    if width > costs.WIDEST_BIAS_PRODUCT or (isinstance(count, int) and count < costs.MANY_ROWS):
+        return None
+    ones = ops.full(ops.Concat(ops.length(x), [1], axis=0), np.float32(1))
+    return ops.Gemm(ones, ops.Unsqueeze(bias, [0]), x)
