@@ -3,6 +3,9 @@
 import numpy as np
 
 TILE_BYTES = 2**19
+MOST_SPREAD = 2**22
+"""ONNX Runtime spreads constant weights over the width at load. Past this many numbers in a layer,
+that costs memory and saves no time."""
 # The verifier's cases and the self-tests count on these bounds to reach every lowering.
 SCATTER_LIMITS = np.arange(24, 2**13)
 MOST_DENSE_ENTRIES = 2**20

@@ -23,7 +23,8 @@ def reduce_by_fixed_tiles(ops: Ops, aggregate: Aggregate) -> ir.Value:
     degree = np.bincount(target, minlength=count)
     begin = degree.cumsum() - degree
     nodes = np.argsort(-degree, kind="stable")
-    cuts = list(_cuts(degree[nodes], aggregate.width))
+    copies = 2 if aggregate.weight and costs.spreading_pays(aggregate.width) else 1
+    cuts = list(_cuts(degree[nodes], costs.slots_in_cache(aggregate.width) // copies))
 
     table, weights, sums = rows.padded_table(ops, aggregate), _padded_weights(ops, aggregate), []
     for members in np.split(nodes, cuts) if cuts else [np.arange(count)]:
@@ -48,7 +49,10 @@ def _reduce_tile(
 
     def messages_of(slots: Array, weights: ir.Value | None) -> ir.Value:
         gathered = ops.Gather(table, np.ascontiguousarray(sources[slots]))
-        return rows.weighted(ops, aggregate, gathered, weights and _taken(ops, weights, slots))
+        own = weights and _taken(ops, weights, slots)
+        if own and aggregate.rank == 2 and len(sources) * aggregate.width > costs.MOST_SPREAD:
+            own = _not_constant(ops, own, table)
+        return rows.weighted(ops, aggregate, gathered, own)
 
     if aggregate.reduce != "add":
         return rows.extremes(ops, messages_of(slots.T, weights), aggregate.reduce)
@@ -59,9 +63,15 @@ def _reduce_tile(
     return rows.level_sums(ops, messages_of(slots, weights), ops.constant(np.ones((1, height))))
 
 
-def _cuts(degrees: Array, width: int) -> Iterator[int]:
+def _not_constant(ops: Ops, weights: ir.Value, table: ir.Value) -> ir.Value:
+    """`weights` times a 1 made of the neutral row, so that they are not spread at load."""
+    neutral = ops.GatherElements(table, [[-1]])
+    return ops.Mul(weights, ops.Cast(ops.Equal(neutral, neutral), to=ir.DataType.FLOAT))
+
+
+def _cuts(degrees: Array, most_slots: int) -> Iterator[int]:
     """Where to start a new tile, among nodes of falling degree."""
-    start, most_slots = 0, costs.slots_in_cache(width)
+    start = 0
     while True:
         height = max(int(degrees[start]), 1)
         fitting = degrees[start : start + max(most_slots // height, 1)]

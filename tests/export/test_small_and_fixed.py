@@ -2,15 +2,18 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from torch_geometric.nn import GCNConv
 
 import gcn_export
 import gcn_runtime
 from gcn_export import ParityError
 from gcn_export.lowering import costs
 from gcn_runtime import Graph, InputError
+from tests import zoo
 from tests.zoo import ZOO, plain
 
 BANNED = ("Scatter", "NonZero", "Compress", "TopK", "Einsum", "If", "Loop")
@@ -73,6 +76,15 @@ def test_hubs_of_a_fixed_graph_share_dense_blocks(name, tmp_path):
     x = torch.randn_like(x)
     expected = model.double()(x.double(), edges, *(w.double() for w in weights)).detach()
     assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_weighted_fixed_graph_does_not_load_as_edges_times_width(tmp_path):
+    example = torch.randn(30_000, 32), zoo.edges(30_000, 120_000), torch.rand(120_000)
+    gcn_export.export(GCNConv(32, 32), example, tmp_path / "m.onnx", fixed_graph=True)
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "loaded.onnx"), 3
+    onnxruntime.InferenceSession(tmp_path / "m.onnx", options)
+    assert (tmp_path / "loaded.onnx").stat().st_size < 120_000 * 32
 
 
 def test_another_graph_is_refused(exported, runtime_command):
