@@ -24,9 +24,8 @@ def choose_by_size(
         checked = _or_else(_branch(dense, "dense", inputs), _branch(plain, "not_finite", inputs))
         choice = ir.Graph([], [], nodes=[], name="dense_or_tiled")
         nodes = _length(Ops(choice), contract, inputs, "nodes")
-        larger = _ending_in_if(
-            choice, _dense_pays(Ops(choice), nodes, edges, widths), checked, larger
-        )
+        pays = _dense_pays(Ops(choice), nodes, edges, widths)
+        larger = _ending_in_if(choice, pays, checked, larger)
     limit = costs.most_edges_for_scatter(widths, or_dense=dense is not None)
     _ending_in_if(graph, ops.Greater(edges, [limit]), larger, _branch(plain, "plain", inputs))
     for value, result in zip(graph.outputs, plain.outputs, strict=True):

@@ -4,22 +4,48 @@ It suits graphs of up to some hundred nodes, however many edges they have. But `
 one NaN would reach every node: the results only count if all that was multiplied is finite.
 """
 
+from functools import partial
+
 import numpy as np
 import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import rows
-from gcn_export.onnx_graph import Ops, dims, same_size
+from gcn_export.lowering.scalings import between_scalings
+from gcn_export.onnx_graph import Ops, apply, dims, same_size
 
 
-def is_matrix_product(aggregate: Aggregate, nodes: object) -> bool:
+def lower_to_matrices(graph: ir.Graph, nodes: object) -> bool:
+    """Adds an output that says whether the others count. False if messages need a scatter too."""
+    checksums: list[ir.Value] = []
+
+    def lower(node: ir.Node, ops: Ops) -> ir.Value | None:
+        whole = Aggregate.of(node)
+        if whole is None or not _is_matrix_product(whole, nodes):
+            return None
+        return between_scalings(ops, whole, partial(_reduce, checksums=checksums), many_rows=False)
+
+    apply(lower, graph)
+    others = filter(None, map(Aggregate.of, graph))
+    if not checksums or not all(each.width == 1 or _is_pooling(each, nodes) for each in others):
+        return False
+    ops = Ops(graph)
+    graph.outputs.append(ops.Less(ops.Abs(ops.Sum(*checksums)), np.float32(np.inf)))
+    return True
+
+
+def _is_pooling(aggregate: Aggregate, nodes: object) -> bool:
+    return aggregate.source is None and same_size(dims(aggregate.x)[0], nodes)
+
+
+def _is_matrix_product(aggregate: Aggregate, nodes: object) -> bool:
     """Whether it multiplies by a matrix with a row and a column for each of the `nodes`."""
     sides = (dims(aggregate.x)[0], aggregate.rows)
     is_square = all(same_size(side, nodes) for side in sides)
     return aggregate.is_linear and aggregate.source is not None and is_square
 
 
-def reduce_by_matrix(ops: Ops, aggregate: Aggregate, checksums: list[ir.Value]) -> ir.Value:
+def _reduce(ops: Ops, aggregate: Aggregate, checksums: list[ir.Value]) -> ir.Value:
     """Adds to `checksums` a number that is finite only if all of `aggregate.x` is."""
     count = aggregate.count
     cells = ops.Add(ops.Mul(aggregate.target, count), aggregate.source)
@@ -30,7 +56,3 @@ def reduce_by_matrix(ops: Ops, aggregate: Aggregate, checksums: list[ir.Value]) 
     checksums.append(ops.ReduceSum(aggregate.x, keepdims=0))
     product = rows.matrix_product(ops, aggregate, matrix, aggregate.x, count)
     return rows.plus_own_rows(ops, aggregate, product)
-
-
-def all_finite(ops: Ops, checksums: list[ir.Value]) -> ir.Value:
-    return ops.Less(ops.Abs(ops.Sum(*checksums)), np.float32(np.inf))

@@ -9,11 +9,18 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering.rows import neutral_rows, own_rows, scaled, shape_of_rows
+from gcn_export.lowering.scalings import between_scalings
 from gcn_export.onnx_graph import Ops, dims, made_by, operands, same_shape, used_once
 from gcn_export.passes.patterns import fill_of
 
 
-def reduce_by_scatter(ops: Ops, aggregate: Aggregate) -> ir.Value:
+def lower_to_scatter(node: ir.Node, ops: Ops) -> ir.Value | None:
+    if (whole := Aggregate.of(node)) is None:
+        return None
+    return between_scalings(ops, whole, _reduce, many_rows=False)
+
+
+def _reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
     x, source = aggregate.x, aggregate.source
     messages = x if source is None else ops.Gather(x, source, axis=0)
     messages = scaled(ops, messages, aggregate.weight, aggregate.rank)

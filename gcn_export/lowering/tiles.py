@@ -8,12 +8,15 @@ No two threads write one element, so every run gives the same bits. Padding neve
 node's values, so a NaN stays where it belongs. Only one tile's messages exist at a time.
 """
 
+from functools import partial
+
 import numpy as np
 import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import costs, rows
 from gcn_export.lowering.plain import scatter_rows
+from gcn_export.lowering.scalings import between_scalings
 from gcn_export.lowering.tile_plan import LOWEST, TALLEST, Tiles, look_up, plan_tiles
 from gcn_export.onnx_graph import Ops, allow_overwriting, dims
 from gcn_export.passes.patterns import fill_of
@@ -23,7 +26,22 @@ ONES = np.ones((1, TALLEST + 1), np.float32)
 Plans = dict[tuple[ir.Value | None, ir.Value, ir.Value, bool], Tiles]
 
 
-def reduce_by_tiles(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
+def lower_to_tiles(node: ir.Node, ops: Ops, *, plans: Plans) -> ir.Value | None:
+    if (whole := Aggregate.of(node)) is None:
+        return None
+    if whole.width == 1:
+        return _as_count(ops, whole)
+    return between_scalings(ops, whole, partial(_reduce, plans=plans))
+
+
+def _as_count(ops: Ops, aggregate: Aggregate) -> ir.Value | None:
+    """An unweighted degree is the histogram that the tiles need anyway."""
+    if aggregate.rank > 1 or aggregate.reduce != "add" or fill_of(aggregate.x) != 1:
+        return None
+    return ops.Cast(rows.histogram(ops, aggregate.target, aggregate.count), to=ir.DataType.FLOAT)
+
+
+def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
     """Layers over the same edges share one of the `plans`."""
     # ONNX Runtime runs later inputs first, so the plan's scratch is free before this is allocated.
     table = rows.padded_table(ops, aggregate)
