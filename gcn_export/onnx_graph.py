@@ -15,6 +15,9 @@ DOMAIN = "gcn_export"
 MODULE_OUTPUT = ":output"
 """Marks the value that a module returned, as in `conv1:output2` for its second call."""
 
+SIGNED = "signed"
+"""Marks an input that may hold negative numbers."""
+
 _OWN_LENGTH = "rows_of_"
 _NAMES = map("new_{}".format, itertools.count())  # Unique across a graph and its subgraphs.
 

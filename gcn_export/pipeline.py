@@ -88,7 +88,7 @@ def _compiled(subject: Subject, model: ir.Model, *, simplified: bool) -> bytes:
     precision = subject.contract.precision
     simplify(model, rewrite=simplified, change_weights=precision == "fp32")
     subject = with_traits(subject, model.graph)
-    lower(model, subject.contract, dense=simplified)
+    lower(model, subject.contract, may_move_nans=simplified)
     store_compactly(model.graph, precision)
     share(model)
     return stamp(model, replace(subject.contract, self_tests=tuple(record_self_tests(subject))))

@@ -20,9 +20,10 @@ from gcn_export.capture.sparse import SparseAttributes
 from gcn_export.capture.symbolic_python import symbolic_python
 from gcn_export.capture.translations import TRANSLATIONS
 from gcn_export.errors import ExportError
+from gcn_export.onnx_graph import SIGNED
 from gcn_export.signature import Subject
 from gcn_export.signature.working_copy import duplicate
-from gcn_runtime.contract import Role, find_role
+from gcn_runtime.contract import ID_ROLES, Role, find_role
 
 OPSET = 18
 TRACED_SIZES = {"nodes": 37, "edges": 101}
@@ -67,6 +68,9 @@ def _capture(subject: Subject) -> ir.Model:
     assert translated is not None
     model: ir.Model = translated.model
     name_after_modules(model.graph, subject.contract)
+    for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):
+        if spec.signed and spec.role not in ID_ROLES:
+            value.metadata_props[SIGNED] = "true"
     return model
 
 

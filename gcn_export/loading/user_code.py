@@ -10,9 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import nn
 
 from gcn_export.blame import first_line
+from gcn_export.signature.devices import GpuRedirect
 from gcn_runtime import InputError
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -27,8 +29,9 @@ def build_model(spec: str, arguments: Sequence[str]) -> tuple[nn.Module, bool]:
         )
     keywords = dict(map(_keyword, arguments))
     try:
-        found: Any = reduce(getattr, name.split("."), _import(location))
-        model = found if isinstance(found, nn.Module) else found(**keywords)
+        with GpuRedirect(torch.device("cpu")):
+            found: Any = reduce(getattr, name.split("."), _import(location))
+            model = found if isinstance(found, nn.Module) else found(**keywords)
     except (Exception, SystemExit) as error:  # Whatever the user's code raises is theirs to see.
         hint = " Pass its arguments as --arg name=value." if "argument" in str(error) else ""
         raise InputError(f"Cannot build {spec}: {first_line(error)}.{hint}") from error

@@ -8,10 +8,12 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import costs, rows
-from gcn_export.onnx_graph import Ops, constant, dims
+from gcn_export.onnx_graph import Ops, constant, dims, downstream
 from gcn_runtime.contract import Array
 
 MOST_DENSE_ENTRIES_PER_EDGE = 16  # Beyond this a dense matrix makes the file too large.
+_PARTIAL_FUNCTIONS = {"Reciprocal", "Sqrt", "Pow", "Log", "Exp", "ReduceLogSum", "Mod"}
+_PARTIAL_FUNCTIONS |= {"Asin", "Acos", "Sinh", "Cosh", "Acosh", "Atanh"}
 
 
 class Entries(NamedTuple):
@@ -25,6 +27,18 @@ class Entries(NamedTuple):
 def is_known(aggregate: Aggregate) -> bool:
     structure = (aggregate.source, aggregate.target, aggregate.count)
     return all(constant(part) is not None for part in structure if part is not None)
+
+
+def nodes_on_finite_values(graph: ir.Graph) -> set[ir.Node]:
+    """The nodes that no NaN made of finite inputs can reach. A dense matrix would spread it."""
+
+    def makes_nan(node: ir.Node) -> bool:
+        return node.op_type in _PARTIAL_FUNCTIONS or (
+            node.op_type == "Div" and constant(node.inputs[1]) is None
+        )
+
+    tainted = downstream(graph, [node.outputs[0] for node in graph if makes_nan(node)])
+    return {node for node in graph if node.outputs[0] not in tainted}
 
 
 def matrix_of(aggregate: Aggregate) -> Entries | None:

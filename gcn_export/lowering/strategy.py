@@ -18,23 +18,27 @@ from gcn_export.lowering.scalings import between_scalings
 from gcn_export.lowering.sorting import lower_coalesce
 from gcn_export.lowering.tiles import lower_to_tiles
 from gcn_export.onnx_graph import Ops, apply, dims
+from gcn_export.passes.negative_ids import count_ids_from_front
 from gcn_export.passes.tidy import share
 from gcn_runtime.contract import Contract
 
 
-def lower(model: ir.Model, contract: Contract, *, dense: bool) -> None:
-    """`dense` allows dense matrices for a known graph, in which a NaN reaches further nodes."""
+def lower(model: ir.Model, contract: Contract, *, may_move_nans: bool) -> None:
     precompute(model, _lower_plainly)
-    apply(partial(_lower_known_graph, dense=dense), model.graph)
+    densifiable = known_graph.nodes_on_finite_values(model.graph) if may_move_nans else set()
+    apply(partial(_lower_known_graph, densifiable=densifiable), model.graph)
     if contract.fixed_graph and contract.target == "cpu":
         apply(add_bias_by_product, model.graph)
     widths = [each.width for each in map(Aggregate.of, model.graph) if each and each.width > 1]
     if contract.target == "cuda" or not widths:
         _lower_plainly(model)
         return
-    tiled, by_matrix = _with_tiles(model.clone()), _with_matrices(model.clone(), contract)
+    wrapped = model.clone()
+    apply(count_ids_from_front, wrapped.graph)
+    share(wrapped)
+    dense, tiled = _with_matrices(wrapped.clone(), contract), _with_tiles(wrapped)
     _lower_plainly(model)
-    model.graph = choose_by_size(contract, widths, model.graph, tiled, by_matrix)
+    model.graph = choose_by_size(contract, widths, model.graph, tiled, dense)
     share(model)
 
 
@@ -46,8 +50,11 @@ def _with_tiles(model: ir.Model) -> ir.Graph:
 
 
 def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
-    place = axis_in(contract, "edges") and axis_in(contract, "nodes")
-    if not (place and lower_to_matrices(model.graph, dims(model.graph.inputs[place[0]])[place[1]])):
+    place = axis_in(contract, "nodes")
+    if place is None or axis_in(contract, "edges") is None:
+        return None
+    number, axis = place
+    if not lower_to_matrices(model.graph, nodes=dims(model.graph.inputs[number])[axis]):
         return None
     _lower_plainly(model)
     return model.graph
@@ -59,18 +66,19 @@ def _lower_plainly(model: ir.Model) -> None:
     share(model)
 
 
-def _lower_known_graph(node: ir.Node, ops: Ops, *, dense: bool) -> ir.Value | None:
+def _lower_known_graph(node: ir.Node, ops: Ops, *, densifiable: set[ir.Node]) -> ir.Value | None:
     whole = Aggregate.of(node)
     if whole is None or not known_graph.is_known(whole):
         return None
     matrix = known_graph.matrix_of(whole)
-    if matrix is not None and dense and known_graph.dense_pays(whole, matrix):
+    may_be_dense = matrix is not None and node in densifiable
+    if matrix is not None and may_be_dense and known_graph.dense_pays(whole, matrix):
         return known_graph.multiply_densely(ops, whole, matrix)
     if matrix is not None and whole.weight is not None:  # The scalings then cost nothing more.
         whole = known_graph.with_matrix(ops, whole, matrix)
 
     def reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
-        rest = with_hub_blocks(ops, aggregate) if matrix is not None and dense else aggregate
+        rest = with_hub_blocks(ops, aggregate) if may_be_dense else aggregate
         return plus_own_rows(ops, aggregate, reduce_by_fixed_tiles(ops, rest))
 
     return between_scalings(ops, whole, reduce)

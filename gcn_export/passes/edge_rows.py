@@ -6,6 +6,7 @@ With sources and targets as vectors of their own, the other rules can see what e
 import onnx_ir as ir
 
 from gcn_export.onnx_graph import Ops, axis_of, constant, dims, made_by, operands
+from gcn_export.passes.negative_ids import may_be_negative
 from gcn_export.passes.patterns import as_vector, is_arange, lies_along
 
 
@@ -18,7 +19,7 @@ def select_rows_early(node: ir.Node, ops: Ops) -> ir.Value | None:
     if node.op_type != "Gather" or axis_of(node) != 0:
         return None
     matrix, index = operands(node)
-    if is_arange(matrix) and index.dtype == result.dtype and _is_never_negative(index):
+    if is_arange(matrix) and index.dtype == result.dtype and not may_be_negative(index):
         return index
     row = constant(index)
     if row is None or row.ndim != 0 or not isinstance(dims(matrix)[0], int):
@@ -59,14 +60,3 @@ def _row(ops: Ops, matrix: ir.Value, row: int) -> ir.Value:
     vector = ops.Gather(matrix, row, axis=0)
     vector.shape, vector.type = ir.Shape(dims(matrix)[1:]), matrix.type
     return vector
-
-
-def _is_never_negative(ids: ir.Value) -> bool:
-    """Node ids are not; the result of arithmetic may be, and would count from the end."""
-    node = ids.producer()
-    if node is None:
-        return (array := constant(ids)) is None or bool((array >= 0).all())
-    if node.op_type not in ("Gather", "Compress", "Concat", "Coalesce"):
-        return is_arange(ids)
-    sources = {"Concat": operands(node), "Coalesce": operands(node)[:2]}
-    return all(map(_is_never_negative, sources.get(node.op_type, operands(node)[:1])))

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from gcn_export.onnx_graph import Ops, constant, dims, operands
 
 FLOAT, DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE
+LONGEST_IN_FLOAT = 512
 
 
 def widen_long_sum(node: ir.Node, ops: Ops) -> ir.Value | None:
@@ -19,8 +20,8 @@ def widen_long_sum(node: ir.Node, ops: Ops) -> ir.Value | None:
     if x.dtype != FLOAT or numbers is None:
         return None
     # Along the last axis, sums run in several lanes and are accurate enough.
-    leading = [shape[axis] for axis in numbers.flat if shape and (axis + 1) % len(shape)]
-    if all(isinstance(size, int) for size in leading):
+    leading = [shape[axis] for axis in numbers.flat if shape and axis not in (-1, len(shape) - 1)]
+    if all(isinstance(size, int) and size <= LONGEST_IN_FLOAT for size in leading):
         return None
     total = ops.node(node.op_type, [ops.Cast(x, to=DOUBLE), axes], dict(node.attributes))[0]
     return ops.Cast(total, to=FLOAT)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 
-class GpuMeans(TorchFunctionMode):
+class GpuRedirect(TorchFunctionMode):
     """Sends to `device` whatever the code sends to a GPU."""
 
     def __init__(self, device: torch.device) -> None:
@@ -18,11 +18,21 @@ class GpuMeans(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is Tensor.cuda:
             return args[0].to(self._device)
+        if func is Tensor.pin_memory:
+            return args[0]
+        if func is Tensor.type and len(args) > 1 and (name := _tensor_type(args[1])):
+            return args[0].type(name).to(self._device)
         if func is Tensor.to and len(args) > 1 and _is_gpu(args[1]):
             args = (args[0], self._device, *args[2:])
         if _is_gpu(kwargs.get("device")):
             kwargs = {**kwargs, "device": self._device}
         return func(*args, **kwargs)
+
+
+def _tensor_type(kind: Any) -> str | None:
+    """`torch.FloatTensor` for `torch.cuda.FloatTensor`, be that a type or its name."""
+    name = f"{kind.__module__}.{kind.__name__}" if isinstance(kind, type) else str(kind)
+    return name.replace(".cuda", "") if name.startswith("torch.cuda.") else None
 
 
 def _is_gpu(value: Any) -> bool:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gcn_export.signature.conventions import Call, as_tensor, attributes_of, is_graph_object
-from gcn_export.signature.devices import GpuMeans
+from gcn_export.signature.devices import GpuRedirect
 
 Filler = Callable[[Mapping[str, Tensor]], Any]
 
@@ -42,7 +42,7 @@ class Template:
         tensors = {**self.leaves, **self.numbers, **tensors}
         args = [fill(tensors) for fill in self._args]
         kwargs = {name: fill(tensors) for name, fill in self._kwargs.items()}
-        with GpuMeans(torch.device(device)):
+        with GpuRedirect(torch.device(device)):
             return model(*args, **kwargs)
 
     def _filler(self, name: str, value: Any) -> Filler:

@@ -6,7 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import dims, downstream, operands
+from gcn_export.onnx_graph import constant, dims, downstream, operands
+from gcn_export.passes.negative_ids import may_be_negative
 from gcn_export.signature import Subject
 from gcn_export.traits.experiments import holds, identical
 from gcn_export.verification.reference import run_exactly
@@ -76,13 +77,21 @@ def _has_global_operation(graph: ir.Graph) -> bool:
     def varies(value: ir.Value) -> bool:
         return any(not isinstance(size, int) for size in dims(value))
 
-    return any(
+    return any(map(_may_count_from_end, graph)) or any(
         node.outputs[0].dtype == ir.DataType.FLOAT
         and node.outputs[0].shape is not None
         and not varies(node.outputs[0])
         and any(value.dtype == ir.DataType.FLOAT and varies(value) for value in operands(node))
         for node in graph
     )
+
+
+def _may_count_from_end(node: ir.Node) -> bool:
+    """An id of -1 is another node in a part of the graph, and experiments may never meet one."""
+    if each := Aggregate.of(node):
+        return may_be_negative(each.source) or may_be_negative(each.target)
+    ids = node.inputs[1] if node.op_type.startswith(("Gather", "Scatter")) else None
+    return constant(ids) is None and may_be_negative(ids)
 
 
 def _suffices(subject: Subject, reach: Reach) -> bool:

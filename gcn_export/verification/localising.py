@@ -71,7 +71,7 @@ def _branch_taken(model: ir.Model, feeds: Feeds) -> ir.Model:
         opened.graph.outputs.pop()
         choice.replace_input_with(0, Ops(opened.graph, choice).constant(taken))
         optimizer.fold_constants(opened, should_fold=partial(operator.is_, choice))
-        common.RemoveUnusedNodesPass()(opened)
+        opened = common.RemoveUnusedNodesPass()(opened.clone()).model  # Without the other branch.
     return opened
 
 

@@ -129,15 +129,32 @@ def test_a_hub_of_a_million_edges(exported):
     assert_allclose(file.session(x, edges), expected, rtol=1e-3, atol=1e-3)
 
 
-def test_a_mean_over_many_nodes_is_as_accurate_as_in_torch(tmp_path):
+@pytest.mark.parametrize("fixed_graph", [False, True])
+def test_a_mean_over_many_nodes_is_as_accurate_as_in_torch(fixed_graph, tmp_path):
     class Centred(torch.nn.Module):
         def forward(self, x, edge_index):
             return x[edge_index[0]] - x.mean(0)
 
-    gcn_export.export(Centred(), plain(9, 20), tmp_path / "m.onnx")
-    x, edges = 1 + torch.rand(500_000, WIDTH), zoo.edges(9, 1)
-    got = gcn_runtime.load(tmp_path / "m.onnx")(x, edges)
+    x, edges = 1 + torch.rand(100_000, WIDTH), zoo.edges(9, 5)
+    gcn_export.export(Centred(), (x, edges), tmp_path / "m.onnx", fixed_graph=fixed_graph)
+    got = gcn_runtime.load(tmp_path / "m.onnx")(*(x, edges)[: 1 if fixed_graph else 2])
     assert_allclose(got, Centred()(x.double(), edges), atol=2e-7)
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_an_id_that_the_model_makes_negative_counts_from_the_end(end, tmp_path):
+    def step(h, edge_index, distance):
+        ends = list(edge_index)
+        ends[end] = torch.where(distance < 50, ends[end], -1)  # No generated graph gets that far.
+        return torch.zeros_like(h).index_put((ends[1],), h[ends[0]], accumulate=True) / 100
+
+    model = Around(step)
+    gcn_export.export(model, zoo.weighted(9, 20), tmp_path / "m.onnx")
+    session = gcn_runtime.load(tmp_path / "m.onnx")
+    assert (session.contract.reach, session.contract.packable) == (None, False)
+    for nodes, edges in ((9, 20), (60, 9000), (3000, 9000)):
+        inputs = *plain(nodes, edges), 100 * torch.rand(edges)
+        assert_allclose(session(*inputs), model(*inputs).detach(), atol=1e-4)
 
 
 def test_the_callers_model_and_random_state_are_untouched(tmp_path):

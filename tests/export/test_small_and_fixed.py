@@ -87,6 +87,17 @@ def test_a_weighted_fixed_graph_does_not_load_as_edges_times_width(tmp_path):
     assert (tmp_path / "loaded.onnx").stat().st_size < 120_000 * 32
 
 
+def test_a_nan_that_the_model_makes_of_finite_features_stays_local(tmp_path):
+    class Normalising(GCNConv):
+        def forward(self, x, edge_index):
+            return super().forward(x / x.norm(dim=1, keepdim=True), edge_index).nan_to_num()
+
+    model, (x, edges) = Normalising(zoo.WIDTH, 4), plain(34, 150)
+    gcn_export.export(model, (x, edges), tmp_path / "m.onnx", fixed_graph=True)
+    x[3] = 0
+    assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), model(x, edges).detach(), atol=1e-5)
+
+
 def test_another_graph_is_refused(exported, runtime_command):
     file = exported("GCNConv", fixed_graph=True)
     x, edges = file.example

@@ -9,6 +9,7 @@ from torch_geometric.nn import GCNConv
 
 import gcn_export
 import gcn_runtime
+from gcn_export.loading.user_code import build_model
 from gcn_export.signature import read_signature
 from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import generated_cases
@@ -45,7 +46,8 @@ class NamesItsDevice(torch.nn.Module):
     def forward(self, data):
         data = data.to(self.device)
         h = self.conv(data.x, data.edge_index) + torch.ones(4, device=self.device)
-        shift = torch.arange(4.0).to(self.device.type)
+        kind = torch.cuda.FloatTensor if self.device.type == "cuda" else torch.FloatTensor
+        shift = torch.arange(4.0).to(self.device.type) + torch.arange(4).type(kind)
         return h @ (torch.eye(4).cuda() if self.device.type == "cuda" else torch.eye(4)) + shift
 
 
@@ -57,6 +59,11 @@ def test_code_that_names_a_gpu_exports_with_or_without_one(device, tmp_path):
     unseen = Data(*plain(9, 30))
     got = gcn_runtime.load(tmp_path / "m.onnx")(unseen)
     np.testing.assert_allclose(got, twin(unseen).detach(), atol=1e-5)
+
+
+def test_a_model_that_builds_itself_on_a_gpu_loads_without_one(folder):
+    (folder / "net.py").write_text("import torch\nmodel = torch.nn.Linear(3, 2).to('cuda:7')")
+    assert build_model("net.py:model", [])[0].weight.is_cpu
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -1,0 +1,59 @@
+"""An id of -1 is the last row, in torch as in ONNX, but not in the arithmetic of our lowerings."""
+
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from gcn_export.aggregate import Aggregate
+from gcn_export.onnx_graph import SIGNED, Ops, constant, operands
+from gcn_export.passes.patterns import fill_of
+
+# For each operator, the inputs that decide the sign of its result.
+_SIGN_FROM = {
+    **dict.fromkeys(["Shape", "Size", "NonZero", "Abs"], slice(0)),
+    **dict.fromkeys(["Gather", "GatherElements", "Compress", "Slice", "Split"], slice(1)),
+    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Transpose", "Identity"], slice(1)),
+    **dict.fromkeys(["Expand", "Tile", "CumSum", "ReduceMax", "Cast"], slice(1)),
+    **dict.fromkeys(["Concat", "Add", "Mul", "Div", "Max", "Min", "Range"], slice(None)),
+    "Coalesce": slice(2),
+    "Where": slice(1, None),
+    "ScatterElements": slice(0, None, 2),
+}
+
+
+def may_be_negative(ids: ir.Value | None) -> bool:
+    """Node ids that come in are not; the result of arithmetic may be."""
+    pending, seen = [ids], set()
+    while pending:
+        value = pending.pop()
+        if value is None or value in seen or value.dtype == ir.DataType.BOOL:
+            continue
+        seen.add(value)
+        if (array := constant(value)) is not None:
+            is_signed = bool((array < 0).any())
+        elif (node := value.producer()) is None:
+            is_signed = SIGNED in value.metadata_props
+        elif node.op_type == "ConstantOfShape":
+            is_signed = (fill_of(value) or 0) < 0
+        elif not (is_signed := node.op_type not in _SIGN_FROM):
+            pending += operands(node)[_SIGN_FROM[node.op_type]]
+        if is_signed:
+            return True
+    return False
+
+
+def count_ids_from_front(node: ir.Node, ops: Ops) -> ir.Value | None:
+    old = Aggregate.of(node)
+    if old is None or not (may_be_negative(old.source) or may_be_negative(old.target)):
+        return None
+
+    def wrapped(ids: ir.Value, length: ir.Value) -> ir.Value:
+        if not may_be_negative(ids):
+            return ids
+        wide = ops.Cast(ids, to=ir.DataType.INT64)
+        result = ops.Where(ops.Less(wide, 0), ops.Add(wide, length), wide)
+        result.shape, result.dtype = ids.shape, ir.DataType.INT64
+        return result
+
+    source = old.source and wrapped(old.source, ops.length(old.x))
+    return replace(old, source=source, target=wrapped(old.target, old.count)).emit(ops)
