@@ -39,10 +39,12 @@ GRAPHS = {
 }
 CASES = (
     ("molecule", (7, 16, 2), False),
+    ("molecule", (16, 16, 16), True),
     ("molecule", (7, 64, 64, 64), False),
     ("64 proteins", (21, 128, 128, 6), False),
     ("METR-LA", (12, 64, 64, 3), True),
     ("Cora", (1433, 16, 7), False),
+    ("Cora", (16, 16, 7), True),
     ("CiteSeer", (3703, 256, 6), False),
     ("Bitcoin", (32, 32, 32, 2), True),
     ("PubMed", (500, 16, 3), False),
