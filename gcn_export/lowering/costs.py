@@ -2,7 +2,7 @@
 
 import numpy as np
 
-TILE_BYTES = 2**19
+TILE_BYTES = 2**20
 MOST_SPREAD = 2**22
 """ONNX Runtime spreads constant weights over the width at load. Past this many numbers in a layer,
 that costs memory and saves no time."""
@@ -42,7 +42,7 @@ def slot(width: int) -> float:
 
 def slots_in_cache(width: int) -> int:
     """How many gathered rows stay in the second-level cache until they are summed."""
-    return TILE_BYTES // max(4 * width, 64)
+    return TILE_BYTES // max(4 * width, 128)
 
 
 def dense_entry(width: int) -> float:

@@ -8,6 +8,7 @@ from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import known_graph
 from gcn_export.lowering.by_size import axis_in, choose_by_size
 from gcn_export.lowering.dense import lower_to_matrices
+from gcn_export.lowering.filters import share_filters
 from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
 from gcn_export.lowering.hub_blocks import with_hub_blocks
 from gcn_export.lowering.narrow_bias import add_bias_by_product
@@ -45,6 +46,7 @@ def lower(model: ir.Model, contract: Contract, *, may_move_nans: bool) -> None:
 def _with_tiles(model: ir.Model) -> ir.Graph:
     apply(add_bias_by_product, model.graph)
     apply(partial(lower_to_tiles, plans={}), model.graph)
+    share_filters(model.graph)
     _lower_plainly(model)
     return model.graph
 
@@ -56,6 +58,7 @@ def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
     number, axis = place
     if not lower_to_matrices(model.graph, nodes=dims(model.graph.inputs[number])[axis]):
         return None
+    share_filters(model.graph)
     _lower_plainly(model)
     return model.graph
 

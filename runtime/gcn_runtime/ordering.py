@@ -24,6 +24,6 @@ def with_ordered_edges(contract: Contract, feeds: Feeds) -> Feeds:
         return {**feeds, spec.name: edges}
     edges[row], order = sorted_pairs(near, np.arange(len(near), dtype=np.uint32))
     order = order.astype(np.intp, copy=False)
-    edges[1 - row] = far.take(order)
+    far.take(order, out=edges[1 - row], mode="wrap")  # The default mode would fill a copy first.
     values = {each.name: feeds[each.name].take(order, each.shape.index("edges")) for each in others}
     return {**feeds, **values, spec.name: edges}
