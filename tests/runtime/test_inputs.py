@@ -85,6 +85,21 @@ def test_bad_input_is_refused_with_its_cause(exported, case, monkeypatch):
         session(*arguments)
 
 
+def test_shapes_that_have_passed_before_get_the_same_checks(exported):
+    file, weights = exported("GCNConv weighted"), np.arange(1, 7, dtype=np.float32)
+    good = X, EDGES, weights
+    for arguments in (good, good, *[(X.astype(float), EDGES.T, weights)] * 2):
+        assert_allclose(file.session(*arguments), file.eager(*good), atol=1e-6)
+    for arguments, keywords, message in (
+        ((X * np.nan, EDGES, weights), {}, "is nan"),
+        ((X, EDGES - 1, weights), {}, "node -1"),
+        ((X, EDGES, -9 * weights), {}, "square root"),
+        (good, {"edge_weight": weights}, "twice"),
+    ):
+        with pytest.raises(InputError, match=message):
+            file.session(*arguments, **keywords)
+
+
 def test_lengths_must_agree(exported):
     with pytest.raises(InputError, match="edge_weight is for 5 edges, but edge_index has 6"):
         exported("GCNConv weighted").session(X, EDGES, np.ones(5))
