@@ -8,6 +8,7 @@ from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
 
 MAX_DENSE_BYTES = 2**33
+_FEW = 1024  # `argmax` starts sooner than `max`, but copies an array that is read-only.
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
@@ -71,9 +72,8 @@ def require_finite(name: str, array: Array) -> None:
 
 
 def require_node_ids(name: str, ids: Array, nodes: int, features: str = "x") -> None:
-    # Read as unsigned, a negative id is huge, so one pass checks both ends. `max` starts slower.
-    flat = ids.ravel("K").view(_UNSIGNED[ids.itemsize])
-    if ids.size == 0 or flat.item(flat.argmax()) < nodes:
+    # Read as unsigned, a negative id is huge, so one pass checks both ends.
+    if ids.size == 0 or largest(ids.view(_UNSIGNED[ids.itemsize])) < nodes:
         return
     position = first((ids < 0) | (ids >= nodes))
     place = f"column {position[1]}" if ids.ndim == 2 and len(ids) == 2 else f"position {position}"
@@ -84,8 +84,14 @@ def require_node_ids(name: str, ids: Array, nodes: int, features: str = "x") -> 
     )
 
 
+def largest(array: Array) -> Any:
+    return array.item(array.argmax()) if array.size < _FEW else array.max()
+
+
 def has_negatives(array: Array) -> bool:
-    return array.size > 0 and array.item(array.argmin()) < 0
+    if array.size == 0:
+        return False
+    return bool((array.item(array.argmin()) if array.size < _FEW else array.min()) < 0)
 
 
 def first(mask: Array) -> list[int]:

@@ -10,6 +10,7 @@ from gcn_runtime.arrays import (
     converted,
     first,
     has_negatives,
+    largest,
     require_finite,
     require_node_ids,
 )
@@ -66,7 +67,7 @@ def check_values(contract: Contract, feeds: Feeds, lengths: Lengths, ids: Array 
             raise InputError(f"{spec.name}{position} is negative: {array[tuple(position)]}.")
         elif spec.role is Role.BATCH:
             graphs = lengths["graphs"][0] if "graphs" in lengths else max(nodes, MAX_EMPTY_GRAPHS)
-            if (last := array.item(array.argmax())) >= graphs:
+            if (last := largest(array)) >= graphs:
                 raise InputError(f"{spec.name} names graph {last}, but ids must be below {graphs}.")
     if contract.degree_root is not None:
         _check_degrees(contract, contract.degree_root, feeds, nodes, ids)

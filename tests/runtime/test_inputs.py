@@ -1,5 +1,7 @@
 """What a call accepts, and what it refuses before ONNX Runtime sees it."""
 
+import tracemalloc
+
 import networkx
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from scipy import sparse
 from torch_geometric.data import Data
 
 from gcn_runtime import Graph, InputError
+from gcn_runtime.validation import validated
 from tests.zoo import WIDTH
 
 X = np.random.default_rng(0).standard_normal((5, WIDTH)).astype(np.float32)
@@ -98,6 +101,17 @@ def test_shapes_that_have_passed_before_get_the_same_checks(exported):
     ):
         with pytest.raises(InputError, match=message):
             file.session(*arguments, **keywords)
+
+
+def test_checking_read_only_arrays_copies_none(exported):
+    edges, weights = np.zeros((2, 10**6), np.int64), np.ones(10**6, np.float32)
+    edges.flags.writeable = weights.flags.writeable = False
+    contract = exported("GCNConv weighted").session.contract
+    tracemalloc.start()
+    validated(contract, {"x": X, "edge_index": edges, "edge_weight": weights})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < weights.nbytes / 10
 
 
 def test_lengths_must_agree(exported):
