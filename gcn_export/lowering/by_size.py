@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from gcn_export.lowering import costs
 from gcn_export.onnx_graph import Ops
-from gcn_runtime.contract import Contract
+from gcn_runtime.contract import Contract, find_axis
 
 
 def choose_by_size(
@@ -33,14 +33,8 @@ def choose_by_size(
     return graph
 
 
-def axis_in(contract: Contract, axis: str) -> tuple[int, int] | None:
-    """The number of the first input that has the axis, and the axis's position in it."""
-    places = enumerate(spec.shape for spec in contract.inputs)
-    return next(((number, shape.index(axis)) for number, shape in places if axis in shape), None)
-
-
 def _length(ops: Ops, contract: Contract, inputs: list[ir.Value], axis: str) -> ir.Value | None:
-    place = axis_in(contract, axis)
+    place = find_axis(contract.inputs, axis)
     return place and ops.Shape(inputs[place[0]], start=place[1], end=place[1] + 1)
 
 

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import known_graph
-from gcn_export.lowering.by_size import axis_in, choose_by_size
+from gcn_export.lowering.by_size import choose_by_size
 from gcn_export.lowering.dense import lower_to_matrices
 from gcn_export.lowering.filters import share_filters
 from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
@@ -21,7 +21,7 @@ from gcn_export.lowering.tiles import lower_to_tiles
 from gcn_export.onnx_graph import Ops, apply, dims
 from gcn_export.passes.negative_ids import count_ids_from_front
 from gcn_export.passes.tidy import share
-from gcn_runtime.contract import Contract
+from gcn_runtime.contract import Contract, find_axis
 
 
 def lower(model: ir.Model, contract: Contract, *, may_move_nans: bool) -> None:
@@ -52,8 +52,8 @@ def _with_tiles(model: ir.Model) -> ir.Graph:
 
 
 def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
-    place = axis_in(contract, "nodes")
-    if place is None or axis_in(contract, "edges") is None:
+    place = find_axis(contract.inputs, "nodes")
+    if place is None or find_axis(contract.inputs, "edges") is None:
         return None
     number, axis = place
     if not lower_to_matrices(model.graph, nodes=dims(model.graph.inputs[number])[axis]):
@@ -73,12 +73,13 @@ def _lower_known_graph(node: ir.Node, ops: Ops, *, densifiable: set[ir.Node]) ->
     whole = Aggregate.of(node)
     if whole is None or not known_graph.is_known(whole):
         return None
-    matrix = known_graph.matrix_of(whole)
-    may_be_dense = matrix is not None and node in densifiable
-    if matrix is not None and may_be_dense and known_graph.dense_pays(whole, matrix):
-        return known_graph.multiply_densely(ops, whole, matrix)
-    if matrix is not None and whole.weight is not None:  # The scalings then cost nothing more.
-        whole = known_graph.with_matrix(ops, whole, matrix)
+    may_be_dense = False
+    if (matrix := known_graph.matrix_of(whole)) is not None:
+        may_be_dense = node in densifiable
+        if may_be_dense and known_graph.dense_pays(whole, matrix):
+            return known_graph.multiply_densely(ops, whole, matrix)
+        if whole.weight is not None:  # The scalings then cost nothing more.
+            whole = known_graph.with_matrix(ops, whole, matrix)
 
     def reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
         rest = with_hub_blocks(ops, aggregate) if may_be_dense else aggregate

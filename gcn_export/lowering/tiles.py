@@ -17,7 +17,7 @@ from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import costs, rows
 from gcn_export.lowering.plain import scatter_rows
 from gcn_export.lowering.scalings import between_scalings
-from gcn_export.lowering.tile_plan import LOWEST, TALLEST, Tiles, look_up, plan_tiles
+from gcn_export.lowering.tile_plan import TALLEST, Tiles, look_up, plan_tiles
 from gcn_export.onnx_graph import Ops, allow_overwriting, dims
 from gcn_export.passes.patterns import fill_of
 
@@ -106,7 +106,7 @@ def _reduce_tile(
     if aggregate.reduce != "add":
         return node_by_node(ops)[0]
     least = costs.least_height_for_products(aggregate.width)
-    if weights is None or not aggregate.is_linear or least > LOWEST:
-        return level_by_level(ops)[0]  # Narrow rows gain less from products than an `If` costs.
+    if weights is None or not aggregate.is_linear or least > costs.MOST_HEIGHT_WORTH_AN_IF:
+        return level_by_level(ops)[0]
     is_short = ops.Less(height, [least])
     return ops.choose(is_short, level_by_level, node_by_node)[0]

@@ -29,17 +29,21 @@ def may_be_negative(ids: ir.Value | None) -> bool:
         if value is None or value in seen or value.dtype == ir.DataType.BOOL:
             continue
         seen.add(value)
-        if (array := constant(value)) is not None:
-            is_signed = bool((array < 0).any())
-        elif (node := value.producer()) is None:
-            is_signed = SIGNED in value.metadata_props
-        elif node.op_type == "ConstantOfShape":
-            is_signed = (fill_of(value) or 0) < 0
-        elif not (is_signed := node.op_type not in _SIGN_FROM):
+        node = value.producer()
+        if node is not None and node.op_type in _SIGN_FROM and constant(value) is None:
             pending += operands(node)[_SIGN_FROM[node.op_type]]
-        if is_signed:
+        elif _may_start_negative(value):
             return True
     return False
+
+
+def _may_start_negative(value: ir.Value) -> bool:
+    """For a constant, an input, or the result of an operator that can make a sign of its own."""
+    if (array := constant(value)) is not None:
+        return bool((array < 0).any())
+    if (node := value.producer()) is None:
+        return SIGNED in value.metadata_props
+    return node.op_type != "ConstantOfShape" or (fill_of(value) or 0) < 0
 
 
 def count_ids_from_front(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from gcn_export.signature import Subject
 from gcn_runtime import InputError, read_graph
 from gcn_runtime.binding import Binder
-from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_role
+from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_axis, find_role
 from gcn_runtime.readers.npz import read_arrays
 from gcn_runtime.synthetic import random_edges
 from gcn_runtime.validation import edges_of, validated
@@ -37,9 +37,10 @@ class Case:
 
     @classmethod
     def of(cls, subject: Subject, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
-        carriers = [spec for spec in subject.inputs if "nodes" in spec.shape]
-        counts = (feeds[spec.name].shape[spec.shape.index("nodes")] for spec in carriers)
-        nodes = next(counts, subject.contract.fixed_sizes.get("nodes"))
+        nodes = subject.contract.fixed_sizes.get("nodes")
+        if place := find_axis(subject.inputs, "nodes"):
+            number, axis = place
+            nodes = feeds[subject.inputs[number].name].shape[axis]
         graph = edges_of(subject.inputs, feeds)
         return cls(name, feeds, nodes, None if graph is None else graph[0], repeated)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gcn_export.signature import Subject
 from gcn_export.verification.reference import Reference, Tolerance
-from gcn_runtime.contract import SelfTestCase
+from gcn_runtime.contract import SelfTestCase, find_axis
 from gcn_runtime.selftest import case_inputs, record, sample
 
 SIZES = ((19, 23), (60, 9000), (1100, 9000))  # One for each lowering.
@@ -16,8 +16,7 @@ OTHER_HARDWARE = 2
 
 def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
     fixed = subject.contract.fixed_sizes
-    has_edge_list = any("edges" in spec.shape for spec in subject.inputs)
-    sizes = SIZES if has_edge_list else SIZES[:2]
+    sizes = SIZES if find_axis(subject.inputs, "edges") else SIZES[:2]
     distinct = dict.fromkeys((fixed.get("nodes", n), fixed.get("edges", e)) for n, e in sizes)
     for seed, (nodes, edges) in enumerate(distinct):
         case = SelfTestCase(seed, nodes, edges, ())

@@ -150,6 +150,12 @@ def find_role(specs: tuple[TensorSpec, ...], role: Role) -> TensorSpec | None:
     return next((spec for spec in specs if spec.role is role), None)
 
 
+def find_axis(specs: tuple[TensorSpec, ...], axis: str) -> tuple[int, int] | None:
+    """The number of the first tensor that has the axis, and the axis's position in it."""
+    shapes = enumerate(spec.shape for spec in specs)
+    return next(((number, shape.index(axis)) for number, shape in shapes if axis in shape), None)
+
+
 _field_types = cache(typing.get_type_hints)
 
 

@@ -26,13 +26,14 @@ class Intake:
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Feeds:
         contract = self._contract
         layout = tuple([type(a) is np.ndarray and (a.dtype, a.shape) for a in args])
-        feeds, ids = dict(zip(contract.positions, args, strict=False)), None
-        if kwargs or (lengths := self._passed.get(layout)) is None:
-            given = feeds
-            feeds, lengths = conformed(contract, self._binder.bind(args, kwargs))
-            is_unchanged = all(array is given.get(name) for name, array in feeds.items())
-            if is_unchanged and len(args) == len(feeds) and len(self._passed) < MOST_LAYOUTS:
-                self._passed[layout] = lengths
-            ids = args[0].ids if args and isinstance(args[0], Graph) else None
+        given = dict(zip(contract.positions, args, strict=False))
+        if not kwargs and (lengths := self._passed.get(layout)) is not None:
+            check_values(contract, given, lengths, None)
+            return with_ordered_edges(contract, given)
+        feeds, lengths = conformed(contract, self._binder.bind(args, kwargs))
+        is_unchanged = all(array is given.get(name) for name, array in feeds.items())
+        if is_unchanged and len(args) == len(feeds) and len(self._passed) < MOST_LAYOUTS:
+            self._passed[layout] = lengths
+        ids = args[0].ids if args and isinstance(args[0], Graph) else None
         check_values(contract, feeds, lengths, ids)
         return with_ordered_edges(contract, feeds)
