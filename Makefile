@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+export ORT_DISABLE_TELEMETRY := 1
 # One torch thread a worker: the workers already fill the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q
 
 .PHONY: demo test lint browser-example
 .PHONY: test-browser test-openvino test-c test-oldest-runtime test-oldest-torch test-aarch64
+.PHONY: test-newest
 
 demo: $(READY)
 	$(BIN)/gcn-export demo
@@ -51,6 +53,13 @@ test-aarch64: $(READY) build/aarch64/.ready
 test-oldest-torch: build/oldest-torch/.ready
 	OMP_NUM_THREADS=1 build/oldest-torch/bin/pytest -q -n auto tests/models \
 		tests/export/test_zoo.py tests/export/test_small_and_fixed.py tests/export/test_checkpoints.py
+
+# What a new user gets today: no pins, nothing cached from an earlier run.
+test-newest:
+	$(PYTHON) -m venv --clear build/newest
+	build/newest/bin/pip install --quiet uv
+	build/newest/bin/uv pip install --quiet --refresh --python build/newest/bin/python ".[all]"
+	build/newest/bin/python -I tests/pages.py README.md
 
 $(WEB): examples/browser/package.json
 	npm install --silent --no-package-lock --prefix examples/browser

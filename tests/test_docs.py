@@ -1,8 +1,6 @@
 """The manual's examples, run as they are written."""
 
 import re
-import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import gcn_runtime
 from gcn_models import Trained
+from tests.pages import run_examples
 from tests.zoo import plain
 
 ROOT = Path(__file__).parents[1]
@@ -21,17 +20,7 @@ STORED = ROOT / "tests/stored"
 
 
 def test_examples(folder):
-    """Blocks marked `python` or `console` run, in order. Those marked `py` or `sh` are sketches."""
-    ran = 0
-    for page in PAGES:
-        namespace = {}
-        for kind, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.S):
-            ran += 1
-            if kind == "python":
-                exec(code, namespace)
-            for program, *words in map(shlex.split, re.findall(r"^\$ (.*)", code, re.M)):
-                subprocess.run([Path(sys.executable).with_name(program), *words], check=True)
-    assert ran >= 6
+    assert sum(map(run_examples, PAGES)) >= 6
     assert (folder / "scores.csv").read_text().count("\n") == 4
 
 

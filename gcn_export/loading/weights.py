@@ -1,6 +1,7 @@
 """Finding a model's weights in a checkpoint, under the names that the model has today."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
@@ -9,13 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gcn_export.loading.checkpoint_files import read_checkpoint
+from gcn_export.loading.checkpoint_files import Skipped, read_checkpoint
 from gcn_runtime import InputError
 
-State = dict[str, Tensor]
+State = dict[str, Any]
+"""Tensors, and under keys that end in `_extra_state`, whatever a module chose to save."""
 
 MOST_KEYS_LISTED = 12
 DEEPEST = 4
+EXTRA = "_extra_state"
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 _RENAMED_BY_PYG = (
     ("lin_l.", "lin_rel."),
@@ -29,7 +32,10 @@ _RENAMED_BY_PYG = (
 def load_weights(model: nn.Module, path: Path, key: str | None = None) -> None:
     """Every key must match. `key` picks one of several state dicts, as in `ema` or `best/model`."""
     wanted = model.state_dict()
-    found = {where: _renamed(state, wanted) for where, state in _state_dicts(read_checkpoint(path))}
+    found = {
+        where: _with_tied(_renamed(state, wanted), model)
+        for where, state in _state_dicts(read_checkpoint(path))
+    }
     if key is not None:
         if key not in found:
             raise InputError(f"{path} has no weights under {key!r}, only under {list(found)[:8]}.")
@@ -48,11 +54,32 @@ def load_weights(model: nn.Module, path: Path, key: str | None = None) -> None:
         listing = "\n  ".join(lines + [f"and {len(rest)} more"] * bool(rest))
         raise InputError(f"The weights in {path} do not fit {type(model).__name__}:\n  {listing}")
     state = found[fitting[0]]
-    if not all(torch.equal(state[k], found[where][k]) for where in fitting[1:] for k in state):
+    if not all(_agrees(found[where], state) for where in fitting[1:]):
         raise InputError(
             f"{path} holds several sets of weights: {fitting}. Choose with --weights-key."
         )
+    for name in (name for name, value in state.items() if _holds_skipped(value)):
+        raise InputError(
+            f"{name} in {path} holds an object that cannot be loaded without running code. "
+            "Let get_extra_state return tensors, numbers and text."
+        )
     model.load_state_dict(state)
+
+
+def _with_tied(state: State, model: nn.Module) -> State:
+    """safetensors stores a tensor that has several names under one of them."""
+    tensors = {k: v for k, v in model.state_dict(keep_vars=True).items() if isinstance(v, Tensor)}
+    stored = {id(tensors[key]): state[key] for key in state.keys() & tensors}
+    return {key: stored[id(each)] for key, each in tensors.items() if id(each) in stored} | state
+
+
+def _holds_skipped(value: Any) -> bool:
+    if isinstance(value, Skipped):
+        return True
+    parts = value.items() if isinstance(value, Mapping) else value
+    return isinstance(value, Mapping | list | tuple | set | deque) and any(
+        map(_holds_skipped, parts)
+    )
 
 
 def _state_dicts(content: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[str, State]]:
@@ -60,7 +87,9 @@ def _state_dicts(content: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[st
         return
     items = list(content.items() if isinstance(content, Mapping) else enumerate(content))
     if state := {
-        key: value for key, value in items if isinstance(key, str) and isinstance(value, Tensor)
+        key: value
+        for key, value in items
+        if isinstance(key, str) and (isinstance(value, Tensor) or key.endswith(EXTRA))
     }:
         yield "/".join(place), state
     for key, value in items:
@@ -90,9 +119,10 @@ def _modernised(state: State, known: Mapping[str, str]) -> State:
     for key, value in ((key, value) for key, value in state.items() if key not in known):
         layer = key.removesuffix("weight")
         forms = [{key.replace(old, new): value} for old, new in _RENAMED_BY_PYG]
-        if value.dim() == 2:  # GCNConv held its own [in, out] matrix,
+        rank = value.dim() if isinstance(value, Tensor) else 0
+        if rank == 2:  # GCNConv held its own [in, out] matrix,
             forms.append({f"{layer}lin.weight": value.T})
-        elif value.dim() == 3:  # and ChebConv a stack of them.
+        elif rank == 3:  # and ChebConv a stack of them.
             forms.append({f"{layer}lins.{k}.weight": part.T for k, part in enumerate(value)})
         fitting = (form for form in forms if form.keys() <= known.keys() and _agrees(form, result))
         result |= next(fitting, {key: value})
@@ -100,11 +130,14 @@ def _modernised(state: State, known: Mapping[str, str]) -> State:
 
 
 def _agrees(part: State, whole: State) -> bool:
-    return all(torch.equal(whole.get(key, value), value) for key, value in part.items())
+    pairs = ((whole.get(key, value), value) for key, value in part.items())
+    return all(torch.equal(a, b) for a, b in pairs if isinstance(a, Tensor))
 
 
 def _mismatches(state: State, wanted: State) -> Iterator[str]:
-    def shape(tensor: Tensor) -> Any:
+    def shape(tensor: Any) -> Any:
+        if not isinstance(tensor, Tensor):
+            return "(extra state)"
         return "(lazy)" if nn.parameter.is_lazy(tensor) else list(tensor.shape)
 
     for key, tensor in wanted.items():

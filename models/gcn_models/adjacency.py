@@ -72,13 +72,19 @@ class EdgeList:
         return replace(self, weight=weight if columns is None else weight * columns[self.source])
 
     def __matmul__(self, x: Tensor) -> Tensor:
+        return self.aggregate(x, "sum")
+
+    def aggregate(self, x: Tensor, reduce: str) -> Tensor:
+        """The "sum", "mean", "amax" or "amin" of the weighted neighbours; 0 without any."""
         messages = x.index_select(-2, self.source) * self.weight.unsqueeze(-1)
-        index = self.target.unsqueeze(-1).expand_as(messages)
-        return messages.new_zeros(x.shape).scatter_add(-2, index, messages)
+        index, zeros = self.target.unsqueeze(-1).expand_as(messages), messages.new_zeros(x.shape)
+        if reduce == "sum":
+            return zeros.scatter_add(-2, index, messages)
+        return zeros.scatter_reduce(-2, index, messages, reduce, include_self=False)
 
 
 def edge_list(edge_index: Tensor, edge_weight: Tensor | None, x: Tensor) -> EdgeList:
-    """Read edges [2, E] between the nodes of `x` [..., N, F]."""
+    """Read edges [2, E], with weights [E] or [E, 1], between the nodes of `x` [..., N, F]."""
     if edge_index.dim() != 2 or edge_index.size(0) != 2:
         raise ValueError(
             f"An integer graph must be an edge_index [2, E], not {list(edge_index.shape)}. "
@@ -87,6 +93,8 @@ def edge_list(edge_index: Tensor, edge_weight: Tensor | None, x: Tensor) -> Edge
     weight = edge_weight
     if weight is None:
         weight = torch.ones(edge_index.size(1), dtype=x.dtype, device=x.device)
+    elif weight.dim() == 2:
+        weight = weight.squeeze(1)
     return EdgeList(edge_index[0].long(), edge_index[1].long(), weight.to(x.dtype), x.size(-2))
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Literal
 
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from gcn_models.networks import GCN, GraphClassifier, LinkPredictor
@@ -48,7 +49,8 @@ class Trained:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
-        save_file(weights, os.fspath(path), {METADATA_KEY: json.dumps(asdict(self.config))})
+        # `save_file` would make the file private, whatever the umask.
+        Path(path).write_bytes(save(weights, {METADATA_KEY: json.dumps(asdict(self.config))}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Trained:

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from gcn_models.adjacency import EdgeList, Matrix, adjacency
 from gcn_models.normalization import row_mean, symmetric
 
+_REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}
+
 
 class GraphConvLayer(nn.Module):
     """activation(linear(dropout(D^-1/2 (A + I) D^-1/2 x))) for `x` [..., N, in_features]."""
@@ -60,7 +62,8 @@ class GCNConv(nn.Module):
 
     As in PyG, a self-loop of an `edge_index` replaces the identity's entry while one of a matrix
     adds to it, and `improved` needs weights to have an effect. With `cached=True` the first
-    graph is reused for every later call.
+    graph is reused for every later call. With `in_channels=-1` the first call or checkpoint sets
+    the width. `flow` and `aggr` other than their defaults need an `edge_index`.
     """
 
     def __init__(
@@ -72,8 +75,16 @@ class GCNConv(nn.Module):
         add_self_loops: bool | None = None,
         normalize: bool = True,
         bias: bool = True,
+        *,
+        aggr: str = "add",
+        flow: str = "source_to_target",
+        node_dim: int = -2,
     ) -> None:
         super().__init__()
+        if aggr not in _REDUCTIONS:
+            raise ValueError(f"aggr must be one of {', '.join(_REDUCTIONS)}, not {aggr!r}.")
+        if flow not in ("source_to_target", "target_to_source"):
+            raise ValueError(f"flow must be source_to_target or target_to_source, not {flow!r}.")
         if add_self_loops and not normalize:
             raise ValueError("add_self_loops=True needs normalize=True.")
         self.in_channels = in_channels
@@ -82,31 +93,56 @@ class GCNConv(nn.Module):
         self.cached = cached
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
         self.normalize = normalize
-        self.lin = nn.Linear(in_channels, out_channels, bias=False)
+        self.aggr = aggr
+        self.flow = flow
+        self.node_dim = node_dim
+        self.lin = (
+            nn.Linear(in_channels, out_channels, bias=False)
+            if in_channels > 0
+            else _LazyGlorot(out_channels, bias=False)
+        )
         self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
         self._cached_graph: Matrix | EdgeList | None = None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        nn.init.xavier_uniform_(self.lin.weight)
+        _reset_glorot(self.lin)
         if self.bias is not None:
             nn.init.zeros_(self.bias)
         self._cached_graph = None
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        x = x if self.node_dim == -2 else x.movedim(self.node_dim, -2)
         graph = self._cached_graph or self._prepare(x, edge_index, edge_weight)
         if self.cached and self.normalize:
             self._cached_graph = graph
-        out: Tensor = graph @ self.lin(x)
+        h, reduce = self.lin(x), _REDUCTIONS[self.aggr]
+        out = graph.aggregate(h, reduce) if isinstance(graph, EdgeList) else graph @ h
+        out = out if self.node_dim == -2 else out.movedim(-2, self.node_dim)
         return out if self.bias is None else out + self.bias
 
     def _prepare(self, x: Tensor, given: Tensor, weight: Tensor | None) -> Matrix | EdgeList:
-        graph = adjacency(given, weight, x)
+        is_matrix = given.is_floating_point() or given.layout != torch.strided
+        is_reversed = self.flow == "target_to_source"
+        graph = adjacency(given.flip(0) if is_reversed and not is_matrix else given, weight, x)
+        if (is_matrix and is_reversed) or (
+            isinstance(graph, Matrix) and _REDUCTIONS[self.aggr] != "sum"
+        ):
+            raise ValueError(f"flow={self.flow!r} with aggr={self.aggr!r} needs an edge_index.")
         if self.add_self_loops:
-            is_matrix = given.is_floating_point() or given.layout != torch.strided
             fill = 2.0 if self.improved and (is_matrix or weight is not None) else 1.0
             if isinstance(graph, EdgeList) and not is_matrix:
                 graph = graph.with_remaining_loops(fill)
             else:
                 graph = graph.plus_identity(fill)
         return symmetric(graph) if self.normalize else graph
+
+
+class _LazyGlorot(nn.LazyLinear):
+    def reset_parameters(self) -> None:
+        _reset_glorot(self)
+
+
+def _reset_glorot(linear: nn.Linear) -> None:
+    if not nn.parameter.is_lazy(linear.weight):
+        nn.init.xavier_uniform_(linear.weight)

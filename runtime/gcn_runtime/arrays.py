@@ -21,6 +21,19 @@ def is_sparse(value: Any) -> bool:
     )
 
 
+def summable(matrix: Any) -> Any:
+    """A sparse matrix in a type in which its repeated entries add up without wrapping around."""
+    if not hasattr(matrix, "tocoo"):
+        return (
+            matrix if matrix.is_floating_point() or "bool" in str(matrix.dtype) else matrix.long()
+        )
+    if matrix.dtype.kind not in "iu":
+        return matrix
+    entries = matrix.tocoo(copy=True)
+    entries.data = entries.data.astype(np.int64)  # `astype` may add them up first.
+    return entries
+
+
 def require_dense_fits(name: str, shape: tuple[int, ...]) -> None:
     size = 4 * np.prod(shape, dtype=float)
     if size > MAX_DENSE_BYTES:
@@ -35,6 +48,7 @@ def as_array(name: str, value: Any) -> Array:
     if type(value) is not np.ndarray:
         if is_sparse(value):
             require_dense_fits(name, tuple(value.shape))
+            value = summable(value)
             value = value.astype("f4").toarray() if hasattr(value, "tocoo") else value.to_dense()
         try:
             value = value.numpy(force=True) if hasattr(value, "detach") else np.asarray(value)

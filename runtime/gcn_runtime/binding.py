@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gcn_runtime.arrays import as_array, is_sparse, require_node_ids
-from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, TensorSpec, find_role
+from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, TensorSpec, find_axis, find_role
 from gcn_runtime.edges import dense_matrix, is_matrix
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
@@ -23,6 +24,7 @@ class Binder:
         self.weights = find_role(contract.inputs, Role.WEIGHTS)
         self.batch = find_role(contract.inputs, Role.BATCH)
         self.structure = next((s for s in contract.inputs if s.role in STRUCTURE_ROLES), None)
+        self._node_axis = find_axis(contract.inputs, "nodes")
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if len(args) == 1 and not kwargs and (given := self._attributes_that_fit(args[0])):
@@ -48,16 +50,25 @@ class Binder:
         if isinstance(value, Graph):
             return value
         if hasattr(value, "is_multigraph"):
-            return Graph.from_networkx(value)
+            return Graph.from_networkx(value, copy=False)
         if not hasattr(value, "edge_index"):
             return None
         attributes = {name: getattr(value, name, None) for name in self.names}
         extras = {name: found for name, found in attributes.items() if found is not None}
         x, weight, batch = (getattr(value, name, None) for name in ("x", "edge_weight", "batch"))
         if value.edge_index is None and hasattr(value, "adj_t"):
-            graph = Graph.from_matrix(x, value.adj_t, rows="targets")
-            return Graph(x, graph.edge_index, graph.edge_weight, batch, extras=extras)
-        return Graph(x, value.edge_index, weight, batch, extras=extras)
+            graph = Graph.from_matrix(x, value.adj_t, rows="targets", copy=False)
+            return replace(graph, batch=batch, extras=extras)
+        return Graph(x, value.edge_index, weight, batch, extras=extras, copy=False)
+
+    def node_count(self, graph: Graph) -> int:
+        """The number of nodes, read off the axis on which the model has them."""
+        if place := self._node_axis:
+            spec, axis = self.contract.inputs[place[0]], place[1]
+            rows = graph.extras.get(spec.name, graph.x if spec is self.features else None)
+            if len(shape := getattr(rows, "shape", ())) == len(spec.shape):
+                return int(shape[axis])
+        return self.contract.fixed_sizes.get("nodes") or graph.num_nodes
 
     def _attributes_that_fit(self, value: Any) -> dict[str, Any] | None:
         """The inputs straight from a `Data` or `Graph` that holds them as the file takes them."""
@@ -97,13 +108,13 @@ class Binder:
             return None
         x = given.get(self.features.name) if self.features else None
         if hasattr(value, "is_multigraph"):
-            return Graph.from_networkx(value, x)
+            return Graph.from_networkx(value, x, copy=False)
         if spec.role is Role.EDGES:
             if not is_matrix(value):
                 return None
             if self.weights is not None and self.weights.name in given:
                 raise InputError(f"A matrix holds its own weights; leave out {self.weights.name}.")
-            return Graph.from_matrix(x, value)
+            return Graph.from_matrix(x, value, copy=False)
         if is_sparse(value):
             return None
         shape = as_array(spec.name, value).shape
@@ -111,7 +122,7 @@ class Binder:
             len(shape) == 2 and shape[0] == shape[1] and not _two_edges(value, x)
         ):
             return None
-        return Graph(x, value, given.pop("edge_weight", None))
+        return Graph(x, value, given.pop("edge_weight", None), copy=False)
 
     def _from_graph(self, graph: Graph) -> dict[str, Any]:
         given = {name: value for name, value in graph.extras.items() if name in self.names}
@@ -157,8 +168,8 @@ class Binder:
             )
         edges, weights = graph.edge_index, graph.edge_weight
         if spec.role is Role.ADJACENCY:
-            require_node_ids("edge_index", edges, graph.num_nodes)
-            matrix = dense_matrix(edges, weights, graph.num_nodes)
+            require_node_ids("edge_index", edges, nodes := self.node_count(graph))
+            matrix = dense_matrix(edges, weights, nodes)
             stacked = graph.x.shape[: len(spec.shape) - 2] if graph.x is not None else ()
             return {spec.name: np.broadcast_to(matrix, (*stacked, *matrix.shape))}
         given = {spec.name: edges if spec.shape[0] == 2 else edges.T}

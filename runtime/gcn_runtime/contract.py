@@ -19,6 +19,7 @@ FORMAT = 1
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
+OutputKind = Literal["classes", "multilabel", "values"]
 
 
 class Role(StrEnum):
@@ -57,6 +58,22 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
+class SizeRange:
+    """The lengths of an axis at which the model takes the path that the file holds."""
+
+    least: int = 0
+    most: int | None = None
+
+    def __contains__(self, size: int) -> bool:
+        return self.least <= size and (self.most is None or size <= self.most)
+
+    def __str__(self) -> str:
+        if self.most is None:
+            return f"at least {self.least:,}"
+        return f"{self.least:,} to {self.most:,}" if self.least else f"at most {self.most:,}"
+
+
+@dataclass(frozen=True)
 class Reach:
     """The part of a graph that one node's output depends on."""
 
@@ -83,6 +100,9 @@ class Expectation:
     shape: tuple[int, ...]
     values: str
     tolerance: float
+    """The largest error that any of the values may have."""
+    tolerances: str = ""
+    """The error that each may have, encoded like `values`."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +125,7 @@ class Contract:
     """The names that positional arguments take, as in the model's `forward`."""
     returns: Literal["array", "tuple", "dict"] = "array"
     fixed_sizes: dict[str, int] = field(default_factory=dict)
+    size_ranges: dict[str, SizeRange] = field(default_factory=dict)
     matrix_argument: str | None = None
     """The sparse matrix argument that the edge list stands for."""
     normalize: Literal["symmetric", "row"] | None = None
@@ -115,13 +136,18 @@ class Contract:
     order_by: Literal[0, 1] | None = None
     """The row of the edge list by which a caller may sort it, sparing the file that work."""
     reach: Reach | None = None
+    why_no_reach: str = ""
     packable: bool = False
     """Whether graphs packed side by side give the results that they give alone."""
+    why_not_packable: str = ""
     fixed_graph: bool = False
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
     target: Literal["cpu", "cuda"] = "cpu"
+    output_kind: OutputKind | None = None
     classes: tuple[str, ...] = ()
     feature_names: tuple[str, ...] = ()
+    weights_hash: str = ""
+    """The SHA-256 of the model's parameters and buffers, before any rounding."""
     operators: tuple[str, ...] = ()
     versions: dict[str, str] = field(default_factory=dict)
     verified_on: tuple[str, ...] = ()
@@ -173,7 +199,8 @@ def _typed(kind: Any, value: Any) -> Any:
         return {key: _typed(options[1], item) for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         fields = _field_types(kind)
-        return kind(**{key: _typed(fields[key], item) for key, item in value.items()})
+        # A later release may add optional fields. One that a reader needs comes with a new format.
+        return kind(**{key: _typed(fields[key], value[key]) for key in value.keys() & fields})
     if kind is Role or type(value) is kind or (kind is float and type(value) is int):
         return kind(value)
     raise ValueError(f"{value!r:.60} is not a {getattr(kind, '__name__', kind)}")

@@ -20,11 +20,15 @@ def as_text(contract: Contract) -> str:
         "Inputs": "\n".join(f"{spec}  ({spec.role})" for spec in contract.inputs),
         "Outputs": "\n".join(map(str, contract.outputs)),
         "Graph": _graph(contract),
+        "Sizes": ", ".join(f"{span} {axis}" for axis, span in contract.size_ranges.items()),
         "Normalisation": _normalization(contract),
         "Features": "each row is divided by its sum" if contract.normalize_features else "as given",
-        "Reach": _reach(contract),
+        "Reach": queries(contract),
+        "Packing": packs(contract),
+        "Output kind": contract.output_kind or "not stated",
         "Precision": contract.precision,
         "Classes": ", ".join(contract.classes),
+        "Weights": contract.weights_hash and f"SHA-256 {contract.weights_hash}",
         "Tuned for": contract.target,
         "Operators": ", ".join(contract.operators),
         "Versions": ", ".join(
@@ -45,7 +49,8 @@ def _graph(contract: Contract) -> str:
     if contract.fixed_graph or not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
         return f"inside the file ({sizes})" if sizes else "inside the file, if the model has one"
     kind = "an undirected" if contract.undirected else "a directed"
-    return f"an input, {f'of {sizes}' if sizes else 'of any size'}; exported on {kind} example"
+    sizes = sizes or ("the sizes below" if contract.size_ranges else "any size")
+    return f"an input, of {sizes}; exported on {kind} example"
 
 
 def _normalization(contract: Contract) -> str:
@@ -54,8 +59,18 @@ def _normalization(contract: Contract) -> str:
     return _NORMALIZATIONS.get(contract.normalize or "", "the model's own, inside the file")
 
 
-def _reach(contract: Contract) -> str:
+def queries(contract: Contract) -> str:
     if contract.reach is None:
-        return "not established: a query takes a whole pass"
+        return f"a query takes a whole pass{_because(contract.why_no_reach)}"
     rim = ", and the degrees of the outermost nodes" if contract.reach.rim_degrees else ""
-    return f"{contract.reach.hops} hops{rim}"
+    return f"a query reads {contract.reach.hops} hops{rim}"
+
+
+def packs(contract: Contract) -> str:
+    if contract.packable:
+        return "predict_many runs graphs side by side"
+    return f"predict_many runs one graph at a time{_because(contract.why_not_packable)}"
+
+
+def _because(reason: str) -> str:
+    return reason and f", because {reason}"

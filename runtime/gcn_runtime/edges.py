@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gcn_runtime.arrays import as_array, converted, is_sparse, require_dense_fits
+from gcn_runtime.arrays import as_array, converted, is_sparse, require_dense_fits, summable
 from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
 
@@ -32,8 +32,7 @@ def is_matrix(value: Any) -> bool:
 
 def matrix_entries(matrix: Any) -> tuple[Array, Array]:
     """The edges [2, E] and weights [E] of a dense or sparse square matrix."""
-    if not is_sparse(matrix):
-        matrix = as_array("The adjacency matrix", matrix)
+    matrix = summable(matrix) if is_sparse(matrix) else as_array("The adjacency matrix", matrix)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"An adjacency matrix must be square, not {list(matrix.shape)}.")
     if hasattr(matrix, "tocoo"):

@@ -1,17 +1,22 @@
 """Any ONNX file on exactly the device that was asked for, with no checks of its inputs."""
 
+import ctypes
 import os
-import re
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakSet
 
 from gcn_runtime.contract import Array
-from gcn_runtime.errors import InputError, ModelFileError, ProviderError
+from gcn_runtime.cores import usable_cores
+from gcn_runtime.errors import InputError, ModelFileError
+from gcn_runtime.failures import cause_of, run_failure
 from gcn_runtime.providers import CPU, CUDA, cuda_failure, cuda_provider, gpu_number, onnxruntime
 
 FATAL_ONLY = 4  # Errors reach the caller as exceptions; the log would only repeat them.
 MOST_POOLED_INPUT_BYTES = 2**28
+
+_ENGINES: "WeakSet[Engine]" = WeakSet()
 
 
 class Engine:
@@ -33,24 +38,30 @@ class Engine:
         provider = CPU if self.gpu is None else cuda_provider(self.gpu, tf32=tf32)
         self._open = partial(_open, onnxruntime(), model, provider, threads, optimize)
         try:
-            self.session = self._open(pooled=True)
+            session = self.session
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             if self.gpu is None:
-                raise ModelFileError(f"ONNX Runtime cannot load it: {_cause(error)}") from None
+                raise ModelFileError(f"ONNX Runtime cannot load it: {cause_of(error)}") from None
             Engine(model)  # A damaged file is not the GPU's fault.
-            raise cuda_failure(self.gpu, _cause(error)) from None
-        if self.gpu is not None and self.session.get_providers()[0] != CUDA:
+            raise cuda_failure(self.gpu, cause_of(error)) from None
+        if self.gpu is not None and session.get_providers()[0] != CUDA:
             raise cuda_failure(self.gpu, "its libraries did not load")
-        self.output_names: list[str] = [output.name for output in self.session.get_outputs()]
+        _ENGINES.add(self)
+        try:
+            self.input_ranks = {each.name: len(each.shape) for each in session.get_inputs()}
+            self.output_names: list[str] = [output.name for output in session.get_outputs()]
+            self.metadata: dict[str, str] = dict(session.get_modelmeta().custom_metadata_map)
+        except UnicodeDecodeError:
+            raise ModelFileError("It is damaged: its names or metadata are not text.") from None
+
+    @cached_property
+    def session(self) -> Any:
+        return self._open(pooled=True)
 
     @cached_property
     def _unpooled(self) -> Any:
         """The memory pool is quicker, but on a huge graph it takes twice the memory, for good."""
         return self._open(pooled=False)
-
-    @property
-    def metadata(self) -> dict[str, str]:
-        return dict(self.session.get_modelmeta().custom_metadata_map)
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
         is_large = sum([array.nbytes for array in feeds.values()]) > MOST_POOLED_INPUT_BYTES
@@ -58,12 +69,14 @@ class Engine:
         try:
             outputs: list[Array] = session.run(self.output_names, feeds)
         except Exception as error:
-            raise _run_failure(error) from None
+            raise run_failure(error, self.device) from None
         return outputs
 
     def upload(self, array: Array) -> Any:
         """Copy an array to the device, as an `OrtValue`."""
-        return onnxruntime().OrtValue.ortvalue_from_numpy(array, *self._place)
+        # On the CPU, an `OrtValue` is a view of the array that it was made from.
+        own = array.copy() if self.gpu is None or not array.flags.c_contiguous else array
+        return onnxruntime().OrtValue.ortvalue_from_numpy(own, *self._place)
 
     def run_on_device(self, feeds: Mapping[str, Any]) -> list[Any]:
         """Run on `OrtValue`s, and leave the outputs on the device."""
@@ -75,7 +88,7 @@ class Engine:
                 binding.bind_output(name, *self._place)
             self.session.run_with_iobinding(binding)
         except Exception as error:
-            raise _run_failure(error) from None
+            raise run_failure(error, self.device) from None
         return list(binding.get_outputs())
 
     def placement(self) -> list[tuple[str, str, str]]:
@@ -102,7 +115,7 @@ def _open(
 ) -> Any:
     options = runtime.SessionOptions()
     options.log_severity_level = FATAL_ONLY
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = threads or usable_cores() or 0
     options.enable_cpu_mem_arena = pooled
     # Patterns are stored by input shape, and nearly every graph has a new one.
     options.enable_mem_pattern = False
@@ -115,17 +128,12 @@ def _open(
     return session
 
 
-def _run_failure(error: Exception) -> InputError | ProviderError:
-    if type(error).__name__ == "EPFail" or "CUDA failure" in str(error):
-        return ProviderError(f"The device failed: {_cause(error)}")
-    return InputError(f"The model rejected these inputs: {_cause(error)}")
+def _reopen_after_fork() -> None:
+    """A child has none of a session's threads, and would wait for ever for them when it exits."""
+    for engine in _ENGINES:
+        for name in vars(engine).keys() & {"session", "_unpooled"}:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(vars(engine).pop(name)))  # Never freed.
 
 
-def _cause(error: Exception) -> str:
-    """The last of ONNX Runtime's nested messages, without its status code and C++ locations."""
-    text = " ".join(str(error).rpartition("Status Message:")[2].split())
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
-    cuda = re.search(r"CUDA failure [^;]*", text)
-    return (cuda[0] if cuda else re.sub(r"\S+\.(?:cc|h):\d+ .*?\)(?: const)? ", "", text)).strip(
-        ". "
-    )
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reopen_after_fork)

@@ -15,6 +15,10 @@ class ModelFileError(GcnError):
     """A model file that is missing, damaged, or not one of ours."""
 
 
+class OutOfMemoryError(GcnError, MemoryError):
+    """A sound input that needs more memory than the machine has."""
+
+
 class ProviderError(GcnError):
     """The device that was asked for cannot run the model."""
 

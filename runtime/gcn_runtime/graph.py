@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property, partial
+from mmap import mmap
 from typing import Any, Literal
 
 import numpy as np
 
-from gcn_runtime.arrays import as_array, converted, first, is_sparse, require_node_ids
+from gcn_runtime.arrays import as_array, converted, first, is_sparse, require_node_ids, summable
 from gcn_runtime.contract import Array
 from gcn_runtime.edges import as_edge_list, is_symmetric, matrix_entries, pair_keys
 from gcn_runtime.errors import InputError
@@ -20,8 +22,8 @@ from gcn_runtime.neighbours import NeighbourIndex
 class Graph:
     """Features `x` [N, F] and edges [2, E] whose first row holds the sources.
 
-    The edges are copied and frozen, so that the index which queries build stays true.
-    The features are not copied and may be memory-mapped or sparse.
+    It holds copies, so changing an array that it was made from changes no result. Only arrays
+    that are mapped from a file are shared. Its edges are frozen, because queries index them.
     """
 
     x: Any
@@ -40,19 +42,25 @@ class Graph:
     """The edges come from a matrix that is not symmetric, read as if row i receives."""
     maybe_undirected: bool = False
     """The edges come from a file that may list each undirected edge once."""
+    copy: bool = True
+    """False shares the features, weights and extras with the caller, who saves that memory."""
 
     def __post_init__(self) -> None:
         def assign(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
+        if self.copy:
+            for name in ("x", "edge_weight", "batch"):
+                assign(name, _copied(getattr(self, name)))
+            assign("extras", {name: _copied(value) for name, value in self.extras.items()})
         if hasattr(self.x, "tocsr"):
-            assign("x", self.x.tocsr())
+            assign("x", summable(self.x).tocsr())
         elif self.x is not None:
             assign("x", as_array("x", self.x))
         if is_sparse(self.edge_index):
             raise InputError("For an adjacency matrix, use Graph.from_matrix(x, matrix).")
         edges = as_edge_list("edge_index", self.edge_index)
-        if edges.flags.writeable or not edges.flags.owndata:  # Another Graph's are frozen already.
+        if self.copy or edges.flags.writeable or not edges.flags.owndata:
             edges = np.array(edges, order="C")
             edges.flags.writeable = False
         assign("edge_index", edges)
@@ -65,9 +73,18 @@ class Graph:
                 )
             assign("edge_weight", converted("edge_weight", weights, "float32"))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew, so that its edges are frozen too."""
+        return partial(Graph, **{each.name: getattr(self, each.name) for each in fields(self)}), ()
+
     @classmethod
     def from_matrix(
-        cls, x: Any, matrix: Any, *, rows: Literal["sources", "targets"] | None = None
+        cls,
+        x: Any,
+        matrix: Any,
+        *,
+        rows: Literal["sources", "targets"] | None = None,
+        copy: bool = True,
     ) -> Graph:
         """Read a dense or sparse matrix. `rows` says which end of an edge its row is."""
         if rows not in (None, "sources", "targets"):
@@ -78,6 +95,7 @@ class Graph:
             edges[::-1] if rows == "sources" else edges,
             None if (weights == 1).all() else weights,
             rows_unknown=rows is None and not is_symmetric(edges, weights),
+            copy=copy,
         )
         size = np.shape(matrix)[0]
         if x is None:
@@ -87,7 +105,7 @@ class Graph:
         return graph
 
     @classmethod
-    def from_networkx(cls, graph: Any, x: Any = None) -> Graph:
+    def from_networkx(cls, graph: Any, x: Any = None, *, copy: bool = True) -> Graph:
         """Read a networkx graph. Features are `x`, in its node order, or each node's "x"."""
         number = {node: position for position, node in enumerate(graph)}
         if (
@@ -108,11 +126,13 @@ class Graph:
             links += [(v, u, w) for u, v, w in links if u != v]
         sources, targets, weights = ([link[k] for link in links] for k in range(3))
         ids = np.fromiter(number, object, len(number))
-        return cls(x, [sources, targets], weights if set(weights) - {1} else None, ids=ids)
+        weighted = set(weights) - {1}
+        return cls(x, [sources, targets], weights if weighted else None, ids=ids, copy=copy)
 
     @property
     def num_nodes(self) -> int:
-        if self.x is not None:
+        """Features of three axes count as [B, N, F], unless `ids` or a model say otherwise."""
+        if self.x is not None and (self.ids is None or self.x.ndim <= 2):
             return int(self.x.shape[-2 if self.x.ndim > 1 else 0])
         return len(self.ids) if self.ids is not None else int(self.edge_index.max(initial=-1)) + 1
 
@@ -129,9 +149,15 @@ class Graph:
         return is_symmetric(self.edge_index)
 
     @cached_property
-    def index(self) -> NeighbourIndex:
-        require_node_ids("edge_index", self.edge_index, self.num_nodes)
-        return NeighbourIndex(self.edge_index, self.num_nodes)
+    def _indexes(self) -> dict[int, NeighbourIndex]:
+        return {}
+
+    def index(self, nodes: int) -> NeighbourIndex:
+        """The index of its edges among that many nodes, which is built once."""
+        if nodes not in self._indexes:
+            require_node_ids("edge_index", self.edge_index, nodes)
+            self._indexes[nodes] = NeighbourIndex(self.edge_index, nodes)
+        return self._indexes[nodes]
 
     def undirected(self) -> Graph:
         """This graph with the reverse of each edge that lacks one."""
@@ -162,6 +188,15 @@ class Graph:
 
 
 EDGE_EXTRAS = ("edge_attr", "edge_type")
+
+
+def _copied(value: Any) -> Any:
+    owner = value
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap):
+        return value
+    return value.detach().clone() if hasattr(value, "detach") else deepcopy(value)
 
 
 def _stacked(x: Any) -> Any:

@@ -1,5 +1,6 @@
 """Finding ONNX Runtime, and turning a device name into one of its providers."""
 
+import os
 import re
 import sys
 from contextlib import redirect_stdout
@@ -14,12 +15,18 @@ CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 REMOVE_BOTH = "pip uninstall -y onnxruntime onnxruntime-gpu"
 
+# ONNX Runtime reads this once, so it is set as early as possible: when either package is imported.
+_TELEMETRY_IS_OURS_TO_DECIDE = "ORT_DISABLE_TELEMETRY" not in os.environ
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 @cache
 def onnxruntime() -> Any:
     """The `onnxruntime` module, provided that exactly one of its two wheels is installed."""
     with optional_imports():
         import onnxruntime as module
+    if _TELEMETRY_IS_OURS_TO_DECIDE:  # For Windows, and for a program that imported it before us.
+        module.disable_telemetry_events()
     site = Path(module.__file__).parents[1]
     if all(any(site.glob(f"{wheel}-*.dist-info")) for wheel in ("onnxruntime", "onnxruntime_gpu")):
         raise MissingExtraError(

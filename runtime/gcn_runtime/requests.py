@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gcn_runtime.binding import Binder
 from gcn_runtime.contract import Array, Contract, Role, find_role
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
@@ -43,9 +44,12 @@ class Request:
                 ids=features.ids,
                 feature_names=features.columns,
                 has_edge_list=False,
+                copy=False,
             )
         else:
             raise InputError("Name a graph file or, for a model that holds its graph, --features.")
+        if graph.ids is None:
+            graph = replace(graph, ids=np.arange(Binder(contract).node_count(graph)))
         if pairs is not None:
             graph = _with_pairs(graph, contract, pairs)
         names = [name.strip() for each in nodes for name in each.split(",") if name.strip()]
@@ -61,7 +65,12 @@ class Request:
     def answers(self, contract: Contract, result: Any) -> list[Answer]:
         outputs = result.values() if contract.returns == "dict" else result
         answers = [
-            Answer(spec.name, values, self._row_names(contract, spec.shape[:1], values))
+            Answer(
+                spec.name,
+                values,
+                self._row_names(contract, spec.shape[:1], values),
+                may_be_classes=contract.output_kind in (None, "classes"),
+            )
             for spec, values in zip(
                 contract.outputs, [result] if contract.returns == "array" else outputs, strict=True
             )
@@ -71,8 +80,7 @@ class Request:
     def _row_names(self, contract: Contract, axis: tuple[int | str, ...], values: Array) -> Any:
         pairs = find_role(contract.inputs, Role.NODE_IDS)
         if axis == ("nodes",):
-            ids = np.arange(len(values)) if self.graph.ids is None else self.graph.ids
-            return ids if self.nodes is None else _ids_of(self.graph)[self.nodes]
+            return _ids_of(self.graph)[slice(None) if self.nodes is None else self.nodes]
         if (
             pairs
             and pairs.shape == (2, *axis)

@@ -68,8 +68,14 @@ def sample(output: Array) -> Array:
     return flat.astype("<f4")
 
 
-def record(output: Array, tolerance: float) -> Expectation:
-    return Expectation(output.shape, base64.b64encode(sample(output).tobytes()).decode(), tolerance)
+def record(output: Array, allowed: Array) -> Expectation:
+    """`allowed` is the error that each element of `output` may have."""
+    values, tolerances = (base64.b64encode(sample(a).tobytes()).decode() for a in (output, allowed))
+    return Expectation(output.shape, values, float(sample(allowed).max(initial=0)), tolerances)
+
+
+def _decoded(text: str) -> Array:
+    return np.frombuffer(base64.b64decode(text), "<f4")
 
 
 def replay(contract: Contract, engine: Engine) -> SelfTest:
@@ -92,10 +98,14 @@ def _replay(contract: Contract, case: SelfTestCase, engine: Engine) -> CaseResul
     for output, expected in zip(outputs, case.outputs, strict=True):
         if output.shape != expected.shape:
             return result(False, f"shape {output.shape}, expected {expected.shape}")
-        got, wanted = sample(output), np.frombuffer(base64.b64decode(expected.values), "<f4")
+        got, wanted = sample(output), _decoded(expected.values)
         differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-        error = float(np.abs(got[differs] - wanted[differs]).max(initial=0))
-        if not error <= expected.tolerance:
-            return result(False, f"error {error:.1e}, allowed {expected.tolerance:.1e}")
-        largest = max(largest, error)
+        errors = np.abs(got[differs] - wanted[differs])
+        allowed = (
+            _decoded(expected.tolerances)[differs] if expected.tolerances else expected.tolerance
+        )
+        for error, limit in np.broadcast(errors, allowed):
+            if not error <= limit:
+                return result(False, f"error {error:.1e}, allowed {limit:.1e}")
+        largest = max(largest, float(errors.max(initial=0)))
     return result(True, f"error {largest:.1e}")

@@ -21,7 +21,7 @@ from gcn_runtime.graph import Graph
 from gcn_runtime.intake import Intake
 from gcn_runtime.ordering import with_ordered_edges
 from gcn_runtime.queries import restricted
-from gcn_runtime.validation import validated
+from gcn_runtime.validation import require_in_range, validated
 
 if TYPE_CHECKING:
     from gcn_runtime.selftest import SelfTest
@@ -93,16 +93,17 @@ class Session:
         if queried.ndim > 1 or queried.dtype == bool:
             raise InputError("nodes must be a flat list of row numbers. For a mask, use nonzero.")
         queried = converted("nodes", queried, "int64")
-        require_node_ids("nodes", queried, graph.num_nodes)
-        given, feeds = self._binder.bind((graph,), {}), None
+        whole = {"nodes": self._binder.node_count(graph), "edges": graph.edge_index.shape[1]}
+        require_node_ids("nodes", queried, whole["nodes"])
+        given, outputs = self._binder.bind((graph,), {}), None
         if contract.reach is not None and queried.size:
-            part = graph.index.around(queried, contract.reach)
-            whole = {"nodes": graph.num_nodes, "edges": graph.edge_index.shape[1]}
+            for axis, size in whole.items():
+                require_in_range(contract, axis, size)
+            part = graph.index(whole["nodes"]).around(queried, contract.reach)
             with suppress(InputError):  # The whole graph's check names the fault by its own rows.
-                feeds = validated(contract, restricted(contract.inputs, given, part, whole))
+                outputs = self._run(restricted(contract.inputs, given, part, whole))
                 queried = part.queried
-        feeds = feeds or validated(contract, given, graph.ids)
-        outputs = self.engine.run(with_ordered_edges(contract, feeds))
+        outputs = outputs or self._run(given, graph.ids)
         return self._shaped_like_forward(
             [
                 output.take(queried, axis=spec.shape.index("nodes"))
@@ -126,7 +127,7 @@ class Session:
     def to_device(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Check a call's arguments once and copy them to the device, as `OrtValue`s by name."""
         feeds = validated(self.contract, self._binder.bind(args, kwargs))
-        return {name: self.engine.upload(np.ascontiguousarray(a)) for name, a in feeds.items()}
+        return {name: self.engine.upload(array) for name, array in feeds.items()}
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> Any:
         """Run on what `to_device` gave, and leave the outputs on the device as `OrtValue`s."""
@@ -138,12 +139,14 @@ class Session:
 
         return replay(self.contract, self.engine)
 
+    def _run(self, given: Mapping[str, Any], ids: Array | None = None) -> list[Array]:
+        feeds = validated(self.contract, given, ids)
+        return self.engine.run(with_ordered_edges(self.contract, feeds))
+
     def _member(self, number: int, graph: Any) -> Feeds:
+        """Copies, since the caller may refill its arrays while a pack is being collected."""
         try:
-            return {
-                n: v if type(v) is np.ndarray else as_array(n, v)
-                for n, v in self._binder.bind_one(graph).items()
-            }
+            return {n: as_array(n, v).copy() for n, v in self._binder.bind_one(graph).items()}
         except InputError as error:
             raise InputError(f"Graph {number}: {error}") from None
 
@@ -153,15 +156,14 @@ class Session:
         if len(group) > 1:
             with suppress(packing.Misfit, InputError):
                 feeds, lengths = packing.pack(contract.inputs, group)
-                outputs = self.engine.run(with_ordered_edges(contract, validated(contract, feeds)))
-                return packing.unpack(contract.outputs, outputs, lengths)
+                for axis in contract.size_ranges.keys() & lengths:
+                    require_in_range(contract, axis, lengths[axis].min())
+                return packing.unpack(contract.outputs, self._run(feeds), lengths)
         return (self._run_alone(number, given) for number, given in enumerate(group, first))
 
     def _run_alone(self, number: int, given: Feeds) -> list[Array]:
         try:
-            return self.engine.run(
-                with_ordered_edges(self.contract, validated(self.contract, given))
-            )
+            return self._run(given)
         except InputError as error:
             raise InputError(f"Graph {number}: {error}") from None
 
@@ -188,7 +190,7 @@ def _read_contract(engine: Engine) -> Contract:
         )
     contract = Contract.from_json(text)
     stated = [(spec.name, len(spec.shape)) for spec in contract.inputs]
-    actual = [(each.name, len(each.shape)) for each in engine.session.get_inputs()]
+    actual = list(engine.input_ranks.items())
     if stated != actual or len(contract.outputs) != len(engine.output_names):
         raise ModelFileError("Its contract does not describe its inputs and outputs.")
     return contract

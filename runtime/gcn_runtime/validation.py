@@ -49,7 +49,17 @@ def conformed(contract: Contract, given: Mapping[str, Any]) -> tuple[Feeds, Leng
     for spec in contract.inputs:
         feeds[spec.name] = array = _converted(spec, given[spec.name])
         _check_shape(spec, array.shape, lengths)
+    for axis in contract.size_ranges.keys() & lengths:
+        require_in_range(contract, axis, lengths[axis][0])
     return feeds, lengths
+
+
+def require_in_range(contract: Contract, axis: str, size: int) -> None:
+    if (allowed := contract.size_ranges.get(axis)) is not None and size not in allowed:
+        raise InputError(
+            f"The input has {size:,} {axis}, but the file is for {allowed}: at other sizes the "
+            "model takes another path or stops. Export it with an example of such a size."
+        )
 
 
 def check_values(contract: Contract, feeds: Feeds, lengths: Lengths, ids: Array | None) -> None:

@@ -28,10 +28,12 @@ class Answer:
     values: Array
     ids: Sequence[Any] | Array
     classes: tuple[str, ...] = ()
+    may_be_classes: bool = True
 
     @property
     def has_labels(self) -> bool:
-        return self.values.ndim == 2 and self.values.shape[1] > 1 and self.values.dtype.kind == "f"
+        has_columns = self.values.ndim == 2 and self.values.shape[1] > 1
+        return self.may_be_classes and has_columns and self.values.dtype.kind == "f"
 
     def rows(self) -> Iterator[tuple[Any, Any, Array]]:
         for start in range(0, len(self.ids), ROWS_AT_A_TIME):

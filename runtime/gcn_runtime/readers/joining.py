@@ -29,7 +29,7 @@ def joined(source: Source, features: Features, first_id: int | None) -> Graph:
     """The graph with one node for each row of the features, in their order."""
     graph, count = source.graph, features.x.shape[-2 if features.x.ndim > 1 else 0]
     extras = {**graph.extras, **({} if features.labels is None else {"y": features.labels})}
-    graph = replace(graph, feature_names=features.columns)
+    graph = replace(graph, feature_names=features.columns, copy=False)
     if features.ids_are_headings and not _names_nodes(graph, features.ids):
         features = replace(features, ids=None)
     if features.ids is None and source.edge_lines is None:

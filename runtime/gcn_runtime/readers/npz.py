@@ -29,21 +29,22 @@ def read_npz(path: Path, rows: Any) -> Graph:
     if "labels" in arrays:
         arrays.setdefault("y", arrays.pop("labels"))
     if "edge_index" in arrays:
-        graph = Graph(x, arrays.pop("edge_index"), arrays.pop("edge_weight", None))
+        graph = Graph(x, arrays.pop("edge_index"), arrays.pop("edge_weight", None), copy=False)
     elif "adj" in arrays and arrays["adj"].ndim == 2:
-        graph = Graph.from_matrix(x, arrays.pop("adj"), rows=rows)
+        graph = Graph.from_matrix(x, arrays.pop("adj"), rows=rows, copy=False)
     elif "adj_indptr" in arrays or "format" in arrays:
         matrix = _sparse(arrays, "adj_" if "adj_indptr" in arrays else "")
-        graph = replace(Graph.from_matrix(x, matrix, rows=rows), maybe_undirected=True)
+        graph = replace(Graph.from_matrix(x, matrix, rows=rows, copy=False), maybe_undirected=True)
     else:
-        graph = Graph(x, [], has_edge_list=False)
+        graph = Graph(x, [], has_edge_list=False, copy=False)
     if x is None and not graph.edge_index.size and not arrays and graph.ids is None:
         raise InputError("it holds no arrays.")
     if x is None and any(key.startswith("arr_") for key in arrays):
         raise InputError(
             "its arrays have no names. Save them as np.savez(path, x=..., edge_index=...)."
         )
-    if ids is not None and (ids.shape != (graph.num_nodes,) or len(np.unique(ids)) < len(ids)):
+    counts = graph.x.shape[:-1] if np.ndim(x) > 2 else [graph.num_nodes]
+    if ids is not None and not (ids.ndim == 1 and len(np.unique(ids)) == len(ids) in counts):
         raise InputError(f"its ids must name each of the {graph.num_nodes} nodes once.")
     ids = graph.ids if ids is None else ids.astype(str) if ids.dtype.kind == "S" else ids
     return replace(graph, ids=ids, batch=arrays.pop("batch", None), extras=arrays)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from gcn_runtime.arrays import as_array, is_sparse, require_node_ids
+from gcn_runtime.arrays import require_node_ids
 from gcn_runtime.errors import InputError
 from gcn_runtime.extras import optional_imports
 from gcn_runtime.graph import Graph
@@ -64,7 +64,5 @@ def _features(features: Any, source: Source) -> Features | None:
     if features is None:
         return None
     if not isinstance(features, str | os.PathLike):
-        return Features(
-            "the features", features if is_sparse(features) else as_array("x", features)
-        )
+        return Features("the features", Graph(features, []).x)
     return read_features(Path(features), source.graph.num_nodes if source.lists_its_nodes else None)
