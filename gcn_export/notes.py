@@ -6,16 +6,16 @@ from functools import partial
 
 import onnx
 
-from gcn_export.report import Compression
+from gcn_export.analysis.example_graph import looks_normalized
+from gcn_export.report import Compression, Report
 from gcn_export.signature import Subject
-from gcn_export.traits.example_graph import looks_normalized
 from gcn_runtime import Session
 from gcn_runtime.contract import Feeds
 
 TIMED_RUNS = 7
 
 
-def notes_on(subject: Subject, *, simplified: bool) -> tuple[str, ...]:
+def notes_on(subject: Subject, report: Report) -> tuple[str, ...]:
     contract, notes = subject.contract, []
     if looks_normalized(subject):
         notes.append(
@@ -23,7 +23,8 @@ def notes_on(subject: Subject, *, simplified: bool) -> tuple[str, ...]:
             "To have the file do it, pass the raw graph and normalize='symmetric' or 'row'."
         )
     if contract.fixed_graph:
-        notes.append("The example's graph is inside the file, which takes only the features.")
+        held, taken = ", ".join(subject.held), ", ".join(spec.name for spec in subject.inputs)
+        notes.append(f"The file holds the example's graph ({held or 'none'}), and takes {taken}.")
     if sizes := {
         a: n for a, n in contract.fixed_sizes.items() if a == "batch" or not contract.fixed_graph
     }:
@@ -35,8 +36,15 @@ def notes_on(subject: Subject, *, simplified: bool) -> tuple[str, ...]:
         name for name in subject.ignored if name not in ("y", "ptr") and "mask" not in name
     ]:
         notes.append(f"The model ignores {', '.join(ignored)}, so the file does not take it.")
-    if not simplified:
-        notes.append("The simplified graph did not match the model, so this is the plain one.")
+    if report.rewrites == "moved a NaN":
+        notes.append("Rewrites would move a NaN that the model makes, so this is the plain one.")
+    gate = report.compression
+    if gate and gate.passed and gate.loses_labels and contract.output_kind is None:
+        notes.append(
+            f"The largest score changes its column in {1 - (gate.labels_kept or 0):.1%} of the "
+            "rows, so the file is marked as giving values, not labels. If they are classes, "
+            'pass output_kind="classes", which guards them.'
+        )
     return tuple(notes)
 
 

@@ -19,7 +19,8 @@ SIGNED = "signed"
 """Marks an input that may hold negative numbers."""
 
 _OWN_LENGTH = "rows_of_"
-_NAMES = map("new_{}".format, itertools.count())  # Unique across a graph and its subgraphs.
+_NEW = ":new"  # No argument of a model can have such a name.
+_NAMES = map(f"{_NEW}{{}}".format, itertools.count())  # Unique across a graph and its subgraphs.
 
 Rule = Callable[[ir.Node, "Ops"], ir.Value | None]
 """Returns a value to replace the node's output, or None if it does not apply."""
@@ -57,6 +58,8 @@ class Ops:
 
     def constant(self, value: Any) -> ir.Value:
         array = np.asarray(value)
+        if array.dtype.kind == "i" and not isinstance(value, np.ndarray | np.generic):
+            array = array.astype(np.int64)  # Before numpy 2, Windows would choose int32.
         tensor = ir.tensor(array.astype(np.float32) if array.dtype == np.float64 else array)
         (output,) = self.node("Constant", [], {"value": tensor})
         output.const_value, output.shape, output.dtype = tensor, tensor.shape, tensor.dtype  # type: ignore[assignment]
@@ -153,7 +156,7 @@ def substitute(old: ir.Value, new: ir.Value) -> None:
     if old.is_graph_output():
         new = Ops(producer.graph, producer).Identity(new)
         new.shape, new.type = old.shape, old.type
-    is_new = (new.name or "").startswith("new_")
+    is_new = (new.name or "").startswith(_NEW)
     if old.is_graph_output() or (is_new and MODULE_OUTPUT in (old.name or "")):
         old.name, new.name = next(_NAMES), old.name
     old.replace_all_uses_with(new, replace_graph_outputs=True)

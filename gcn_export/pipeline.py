@@ -1,14 +1,15 @@
-"""The exporter, a small compiler: signature, capture, simplify, lower, stamp, verify, rename."""
+"""The exporter, a small compiler: signature, capture, analyse, simplify, lower, stamp, verify."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import onnx_ir as ir
 from torch import nn
 
+from gcn_export.analysis import with_analysis
 from gcn_export.capture import capture
 from gcn_export.errors import ExportError, ParityError
 from gcn_export.lowering import lower
@@ -18,12 +19,12 @@ from gcn_export.precision import store_compactly, with_rounded_weights
 from gcn_export.report import Report
 from gcn_export.signature import Subject, read_signature
 from gcn_export.stamp import stamp
-from gcn_export.traits import with_traits
 from gcn_export.unused_inputs import require_no_stale_graph, without_unused_inputs
-from gcn_export.verification import Settings, check_file
+from gcn_export.verification import ONE_AT_A_TIME, Settings, Verification, check_file
 from gcn_export.verification.self_tests import record_self_tests
 from gcn_runtime import InputError, ModelFileError
 from gcn_runtime.atomic import replacing
+from gcn_runtime.contract import OutputKind
 
 
 def export(
@@ -36,40 +37,36 @@ def export(
     fixed_graph: bool = False,
     precision: Literal["fp32", "fp16", "int8"] = "fp32",
     target: Literal["cpu", "cuda"] = "cpu",
+    output_kind: OutputKind | None = None,
     classes: Sequence[str] = (),
     **settings: Any,
 ) -> Report:
     """Write `model` to `path` as one ONNX file, but only once that file has matched it.
 
     `example` is a tuple of arguments, a mapping of keywords, a PyG `Data` or `Batch`, or a `Graph`.
+    `output_kind` says whether the result is "classes", "multilabel" scores or "values".
     `settings` are those of `verify`. Raises `ExportError` or `ParityError`, and then leaves any
     earlier file as it was.
     """
     options, path = Settings(**settings), Path(path)
-    with replacing(path) as draft:
+    with ONE_AT_A_TIME, replacing(path) as draft:
         options.say("Reading the model's signature")
-        subject = read_signature(
+        original = read_signature(
             model,
             example,
             normalize=normalize,
             normalize_features=normalize_features,
             fixed_graph=fixed_graph,
         )
-        subject = _labelled(subject, classes, target, options)
+        original = _labelled(original, output_kind, classes, target, options)
         options.say("Capturing the model")
-        rounded, graph = _captured(with_rounded_weights(subject, precision))
-        original = replace(rounded, model=subject.model)
-        for simplified in (True, False):
-            options.say("Compiling" if simplified else "Compiling again, without simplifications")
-            draft.write_bytes(_compiled(rounded, graph.clone(), simplified=simplified))
-            report = _verified(original, draft, options, precision)
-            if not report.failures:
-                break
-        report = replace(report, path=str(path), notes=notes_on(original, simplified=simplified))
+        subject, graph = _captured(with_rounded_weights(original, precision))
+        report = _written(subject, graph, original.model, draft, options)
         if report.compression is not None:
-            float32 = _compiled(*_captured(subject), simplified=simplified)
-            sizes = beside_float32(report.compression, draft.read_bytes(), float32, rounded.example)
+            float32 = _compiled(*_captured(original), rewrite=report.rewrites != "moved a NaN")
+            sizes = beside_float32(report.compression, draft.read_bytes(), float32, subject.example)
             report = replace(report, compression=sizes)
+        report = replace(report.as_export_to(str(path)), notes=notes_on(subject, report))
         if not report.passed:
             raise ParityError(report)
     return report
@@ -80,35 +77,61 @@ def _captured(subject: Subject) -> tuple[Subject, ir.Model]:
     tidy(model)
     subject = without_unused_inputs(subject, model.graph)
     require_no_stale_graph(subject)
-    return subject, model
+    subject = with_analysis(subject, model.graph)
+    return subject.amended(self_tests=tuple(record_self_tests(subject))), model
 
 
-def _compiled(subject: Subject, model: ir.Model, *, simplified: bool) -> bytes:
-    """Simplifying can move a NaN or an infinity, so a model that makes them may do without."""
-    precision = subject.contract.precision
-    simplify(model, rewrite=simplified, change_weights=precision == "fp32")
-    subject = with_traits(subject, model.graph)
-    lower(model, subject.contract, may_move_nans=simplified)
+def _written(
+    subject: Subject, graph: ir.Model, unrounded: nn.Module, draft: Path, options: Settings
+) -> Report:
+    """Rewrites can move a NaN, so a model that makes one may do without. No other failure may."""
+
+    def attempt(subject: Subject, *, rewrite: bool) -> Verification:
+        options.say("Compiling" if rewrite else "Compiling again, without rewrites")
+        draft.write_bytes(_compiled(subject, graph, rewrite=rewrite))
+        try:
+            return check_file(replace(subject, model=unrounded), draft, options)
+        except ModelFileError as error:
+            cause = str(error).removeprefix(f"{draft}: ")
+            raise ExportError(
+                f"The model uses something that has no working ONNX form. {cause}"
+            ) from None
+
+    first = attempt(subject, rewrite=True)
+    gate = first.report.compression
+    if gate and gate.passed and gate.loses_labels and subject.contract.output_kind is None:
+        # Nobody said that there are labels, so none were guarded, and `run` must print none.
+        first = attempt(subject.amended(output_kind="values"), rewrite=True)
+    if first.has_only_moved_nans:
+        return replace(attempt(subject, rewrite=False).explained(), rewrites="moved a NaN")
+    report = first.explained()
+    if first.failures and not attempt(subject, rewrite=False).failures:
+        return replace(report, rewrites="are at fault")
+    return report
+
+
+def _compiled(subject: Subject, captured: ir.Model, *, rewrite: bool) -> bytes:
+    model, precision = captured.clone(), subject.contract.precision
+    simplify(model, rewrite=rewrite, change_weights=precision == "fp32")
+    lower(model, subject.contract, may_move_nans=rewrite)
     store_compactly(model.graph, precision)
     share(model)
-    return stamp(model, replace(subject.contract, self_tests=tuple(record_self_tests(subject))))
+    return stamp(model, subject.contract)
 
 
-def _verified(subject: Subject, draft: Path, options: Settings, precision: str) -> Report:
-    try:
-        return check_file(subject, draft, options, precision=precision, is_draft=True)
-    except ModelFileError as error:
-        raise ExportError(
-            f"The model uses something that has no working ONNX form. {error}"
-        ) from None
-
-
-def _labelled(subject: Subject, classes: Sequence[str], target: str, options: Settings) -> Subject:
+def _labelled(
+    subject: Subject, kind: str | None, classes: Sequence[str], target: str, options: Settings
+) -> Subject:
     if target not in ("cpu", "cuda"):
         raise InputError(f"target must be 'cpu' or 'cuda', not {target!r}.")
+    if kind not in (None, *get_args(OutputKind)):
+        raise InputError(f"output_kind must be 'classes', 'multilabel' or 'values', not {kind!r}.")
     output = subject.contract.outputs[0]
     if len(classes) and output.shape[-1:] != (len(classes),):
         raise InputError(f"There are {len(classes)} class names, but the model gives {output}.")
     return subject.amended(
-        classes=tuple(map(str, classes)), target=target, verified_on=tuple(options.devices)
+        output_kind=kind or ("classes" if len(classes) else None),
+        classes=tuple(map(str, classes)),
+        target=target,
+        verified_on=tuple(options.devices),
     )

@@ -19,7 +19,6 @@ from gcn_runtime.contract import Array
 PRECISIONS = ("fp32", "fp16", "int8")
 SMALLEST = 64  # Smaller tensors, and vectors such as biases, are not worth rounding.
 INT8_LIMIT = 127
-CLOSE_SHARE_OF_RANGE = 0.01
 
 
 def with_rounded_weights(subject: Subject, precision: str) -> Subject:
@@ -51,24 +50,6 @@ def store_compactly(graph: ir.Graph, precision: str) -> None:
                 widened = ops.Cast(stored, to=ir.DataType.FLOAT)
                 value.replace_all_uses_with(ops.Mul(widened, scale) if scale.ndim else widened)
                 break
-
-
-def agreement(outputs: list[Array], expected: list[Array]) -> float:
-    """The share of labels that are kept; the lowest, if there are several outputs.
-
-    An output with one value a row has no labels: a value must stay within 1% of their range.
-    """
-
-    def kept(got: Array, wanted: Array) -> Array:
-        if wanted.dtype.kind != "f":
-            return np.asarray(got == wanted)
-        if wanted.ndim > 1 and wanted.shape[-1] > 1:
-            return np.asarray(got.argmax(-1) == wanted.argmax(-1))
-        spread = np.ptp(wanted) or np.abs(wanted).max()
-        return np.asarray(np.abs(got - wanted) <= CLOSE_SHARE_OF_RANGE * spread)
-
-    pairs = [pair for pair in zip(outputs, expected, strict=True) if pair[1].size]
-    return min((float(kept(*pair).mean()) for pair in pairs), default=1.0)
 
 
 def _is_worth_it(weights: Array) -> bool:

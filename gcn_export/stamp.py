@@ -80,6 +80,6 @@ def _tidy_names(model: ir.Model) -> None:
         value.metadata_props.clear()
         name = value.name or ""
         if value not in interface and MODULE_OUTPUT not in name and not name.endswith(WEIGHT):
-            value.name = f"_{number}"
+            value.name = f"#{number}"
         if has_own_length(value):
             allow_overwriting(value, dims(value)[1:])  # Its length is named after it.

@@ -1,5 +1,5 @@
 """Tracing the user's own code into an ONNX graph that is right, though not yet fast."""
 
-from gcn_export.capture.tracing import capture
+from gcn_export.capture.capturing import capture
 
 __all__ = ["capture"]

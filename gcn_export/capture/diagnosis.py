@@ -34,9 +34,14 @@ def explaining_trace() -> Iterator[None]:
     except ExportError:
         raise
     except Exception as error:
-        what, cure = _reason(error)
-        place = locate(traceback.walk_tb(error.__traceback__))
-        raise ExportError(f"Cannot export {place}.\nIt {what}.\n{cure}.") from error
+        raise refusal(locate(traceback.walk_tb(error.__traceback__)), error) from error
+
+
+def refusal(place: str, cause: Exception) -> ExportError:
+    what, cure = _reason(cause)
+    error = ExportError(f"Cannot export {place}.\nIt {what}.\n{cure}.")
+    error.__cause__ = cause
+    return error
 
 
 def _reason(error: Exception) -> tuple[str, ...]:

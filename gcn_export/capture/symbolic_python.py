@@ -2,15 +2,13 @@
 
 `int(batch.max()) + 1` and `len(x)` must return real integers, so torch cannot trace them. For the
 length of a capture, the modules that make such calls see versions of `int` and `len` that can.
-A branch on a size, which torch would follow without a word, is refused.
 """
 
 import dis
-import linecache
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 from unittest.mock import patch
 
@@ -21,16 +19,40 @@ from torch.fx.experimental.symbolic_shapes import (
     statically_known_true,
 )
 
-from gcn_export.blame import is_model_code
-from gcn_export.capture.diagnosis import Frozen, Untraceable
+from gcn_export.blame import is_model_code, locate_here, package_of
+from gcn_export.capture.diagnosis import Frozen
+from gcn_export.capture.observing import Observed
 from gcn_export.capture.pyg import twin_of
 
 
+class Selections:
+    """Answers `if x[mask].numel() == 0` as for a selection that is not empty, and notes who asked.
+
+    PyG asks only to take shortcuts. The user's own branches are checked afterwards, for which the
+    first question from the line `empty_at` gets the other answer.
+    """
+
+    def __init__(self, empty_at: str | None) -> None:
+        self.asked: dict[str, Any] = {}
+        self._empty_at = empty_at
+
+    def decide(self, condition: Any, caller: FrameType) -> bool | None:
+        if statically_known_true(condition) or statically_known_true(torch.sym_not(condition)):
+            return None
+        answer = _for_any_filled_size(condition.node)
+        if answer is None or package_of(caller) == "torch_geometric":
+            return answer
+        (length,), place = condition.node.expr.free_symbols, locate_here()
+        self.asked.setdefault(place, length)
+        is_empty = self._empty_at is not None and length == self.asked.get(self._empty_at)
+        return bool(condition.node.expr.subs(length, 0)) if is_empty else answer
+
+
 @contextmanager
-def symbolic_python(rehearse: Callable[[], object]) -> Iterator[None]:
-    """`rehearse` runs the model eagerly, which shows whose code takes part."""
+def symbolic_python(eager: Observed, selections: Selections) -> Iterator[None]:
+    """`eager` is a run of the model, which shows whose code takes part."""
     with ExitStack() as patches:
-        for code, namespace in _code_run_by(rehearse).items():
+        for code, namespace in eager.namespaces.items():
             calls = {op.argval for op in dis.get_instructions(code) if "NULL" in op.argrepr}
             for name in calls & {"int", "len"} - namespace.keys():
                 _shadow(patches, namespace, name, {"int": _Int, "len": _len}[name])
@@ -41,7 +63,7 @@ def symbolic_python(rehearse: Callable[[], object]) -> Iterator[None]:
         if backend := sys.modules.get("torch_geometric.backend"):
             # Otherwise PyG picks between equivalent kernels by looking at the data.
             patches.enter_context(patch.object(backend, "use_segment_matmul", False))
-        patches.enter_context(_guarded(torch.SymBool, "__bool__", _decide_branch))
+        patches.enter_context(_guarded(torch.SymBool, "__bool__", selections.decide))
         for conversion in ("__index__", "__int__", "__float__"):
             patches.enter_context(_guarded(torch.SymInt, conversion, _refuse_number))
         yield
@@ -53,22 +75,6 @@ def _shadow(patches: ExitStack, namespace: dict[str, Any], name: str, value: Any
     else:
         patches.callback(namespace.pop, name)
     namespace[name] = value
-
-
-def _code_run_by(rehearse: Callable[[], object]) -> dict[CodeType, dict[str, Any]]:
-    seen = {}
-
-    def note(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and is_model_code(frame):
-            seen[frame.f_code] = frame.f_globals
-
-    profiler = sys.getprofile()
-    sys.setprofile(note)
-    try:
-        rehearse()
-    finally:
-        sys.setprofile(profiler if callable(profiler) else None)
-    return seen
 
 
 class _LikeInt(type):
@@ -111,24 +117,9 @@ def _guarded(kind: type, method: str, decide: Callable[[Any, FrameType], bool | 
     return patch.object(kind, method, guarded, create=True)
 
 
-def _decide_branch(condition: torch.SymBool, caller: FrameType) -> bool | None:
-    if statically_known_true(condition) or statically_known_true(torch.sym_not(condition)):
-        return None
-    if has_free_unbacked_symbols(condition):
-        return _for_any_filled_size(condition.node)
-    lines = [linecache.getline(caller.f_code.co_filename, caller.f_lineno + n) for n in (0, 1)]
-    if lines[0].lstrip().startswith("assert") or lines[1].lstrip().startswith("raise"):
-        return None  # A check of the arguments has one branch only.
-    raise Untraceable(
-        "branches on the size of an input, and a file can hold only one branch",
-        "Remove the branch, or export with fixed_graph=True",
-    )
-
-
 def _for_any_filled_size(condition: Any) -> bool | None:
-    """Answer `if selected.numel() == 0` as torch does for inputs; the verifier tries empty ones."""
     symbols = condition.expr.free_symbols
-    if not symbols <= condition.shape_env.size_like:
+    if not symbols <= condition.shape_env.size_like or condition.hint is not None:
         return None
     answers = {bool(condition.expr.subs(dict.fromkeys(symbols, size))) for size in (1, 2, 2**31)}
     is_about_emptiness = len(answers) == 1 and not {

@@ -15,6 +15,7 @@ from onnxscript import opset18
 from onnxscript.function_libs.torch_lib.ops import core as stock
 
 from gcn_export.capture.coalescing import coalesce_node
+from gcn_export.capture.elementwise import ELEMENTWISE
 
 op: Any = opset18
 aten = torch.ops.aten
@@ -182,6 +183,7 @@ def _without_masks(indices: Sequence[Value]) -> list[Value]:
 
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
+    **ELEMENTWISE,
     aten.index.Tensor: index,
     aten.index_put.default: index_put,
     aten.index_add.default: index_add,

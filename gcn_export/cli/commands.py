@@ -1,8 +1,8 @@
 """The commands. Each imports torch for itself, so that `--help` is quick."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from gcn_export.cli.options import (
     recipe_options,
     seed_option,
 )
-from gcn_export.cli.publishing import publish
+from gcn_export.cli.publishing import publish, replacing_old_reports
 from gcn_export.errors import ParityError
 from gcn_runtime import InputError, __version__
 from gcn_runtime.command import (
@@ -30,7 +30,16 @@ from gcn_runtime.command import (
 )
 
 REPORT_FILES = ("junit", "markdown", "html")
-SETTINGS = ("graphs", "devices", "seed", "rtol", "atol", "min_agreement", "save_failure")
+SETTINGS = (
+    "graphs",
+    "devices",
+    "seed",
+    "rtol",
+    "atol",
+    "min_agreement",
+    "max_error",
+    "save_failure",
+)
 RECIPE = (
     "hidden",
     "layers",
@@ -71,19 +80,23 @@ def demo(output: Path) -> None:
 @click.option(
     "--target", type=click.Choice(["cpu", "cuda"]), default="cpu", help="What to tune for."
 )
+@click.option(
+    "--output-kind",
+    type=click.Choice(["classes", "multilabel", "values"]),
+    help="What the result is. Only classes have labels.",
+)
 @click.option("--classes", help="Class names, separated by commas.")
 @parity_options
-def export(output: Path, target: Any, classes: str | None, **given: Any) -> None:
+def export(output: Path, target: Any, output_kind: Any, classes: str | None, **given: Any) -> None:
     """Write MODEL as an ONNX file, once that file has matched it.
 
     MODEL is models.py:Net, package.module:factory, or a checkpoint of `gcn-export train`.
     """
-    from gcn_export.loading import load_job
+    with _reporting({**given, "output": output}, output):
+        from gcn_export.loading import load_job
 
-    require_destinations({**given, "output": output}, WRITTEN)
-    reports, settings = _take(given, REPORT_FILES), _take(given, SETTINGS)
-    normalize, scaling = given.pop("normalize"), given.pop("normalize_features")
-    with redirect_stdout(sys.stderr):  # The user's code may print.
+        reports, settings = _take(given, REPORT_FILES), _take(given, SETTINGS)
+        normalize, scaling = given.pop("normalize"), given.pop("normalize_features")
         job = load_job(**given)
         try:
             report = gcn_export.export(
@@ -95,13 +108,14 @@ def export(output: Path, target: Any, classes: str | None, **given: Any) -> None
                 fixed_graph=given["fixed_graph"],
                 precision=given["precision"],
                 target=target,
+                output_kind=output_kind or job.output_kind,
                 classes=classes.split(",") if classes else job.classes,
                 progress=progress,
                 **settings,
             )
         except ParityError as error:
             report = error.report
-    publish(report, reports)
+    publish(report, reports, **job.sources)
 
 
 @main.command()
@@ -110,16 +124,17 @@ def export(output: Path, target: Any, classes: str | None, **given: Any) -> None
 @parity_options
 def verify(file: Path, **given: Any) -> None:
     """Compare the ONNX FILE, from any tool, with MODEL. Exits 1 if they disagree."""
-    from gcn_export.loading import load_job
-    from gcn_export.verification import contract_of
+    with _reporting({**given, "file": file}, file):
+        from gcn_export.loading import load_job
+        from gcn_export.verification import contract_of
 
-    if given["model"].endswith(".onnx"):
-        raise InputError("Name the model first, then the file: gcn-export verify MODEL FILE.onnx")
-    require_destinations({**given, "file": file}, WRITTEN)
-    reports, settings = _take(given, REPORT_FILES), _take(given, SETTINGS)
-    normalize, scaling = given.pop("normalize"), given.pop("normalize_features")
-    contract = contract_of(file)
-    with redirect_stdout(sys.stderr):  # The user's code may print.
+        if given["model"].endswith(".onnx"):
+            raise InputError(
+                "Name the model first, then the file: gcn-export verify MODEL FILE.onnx"
+            )
+        reports, settings = _take(given, REPORT_FILES), _take(given, SETTINGS)
+        normalize, scaling = given.pop("normalize"), given.pop("normalize_features")
+        contract = contract_of(file)
         job = load_job(**given, fixed_graph=contract.fixed_graph, precision=contract.precision)
         report = gcn_export.verify(
             job.model,
@@ -130,7 +145,7 @@ def verify(file: Path, **given: Any) -> None:
             progress=progress,
             **settings,
         )
-    publish(report, reports)
+    publish(report, reports, **job.sources)
 
 
 @main.command()
@@ -186,6 +201,16 @@ def train(
         task, data, recipe, output, seed=seed, device=device, progress=progress
     )
     show(result, result.to_dict())
+
+
+@contextmanager
+def _reporting(given: dict[str, Any], file: Path) -> Iterator[None]:
+    """The body of a command that writes reports, in which the user's code may print."""
+    require_destinations(given, REPORT_FILES)
+    reports = {name: given[name] for name in REPORT_FILES}
+    with replacing_old_reports(reports, file), redirect_stdout(sys.stderr):
+        require_destinations(given, WRITTEN)
+        yield
 
 
 def _take(given: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:

@@ -101,5 +101,5 @@ class _Unpickler(pickle.Unpickler):
                     raise pickle.UnpicklingError("it refers to something other than a tensor")
                 return read_storage(key)
 
-            self.persistent_load = storages_only  # type: ignore[method-assign, assignment]
+            self.persistent_load = storages_only  # type: ignore[method-assign]
         return super().load()

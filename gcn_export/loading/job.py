@@ -1,7 +1,7 @@
 """The model, example and preprocessing that one `export` or `verify` command is about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,9 +12,11 @@ from torch import nn
 
 from gcn_export.loading.user_code import build_model
 from gcn_export.loading.weights import load_weights
+from gcn_export.verification.verifier import file_hash
 from gcn_models import Trained
 from gcn_runtime import Graph, InputError, read_graph
 from gcn_runtime.command import progress
+from gcn_runtime.contract import OutputKind
 from gcn_runtime.edges import dense_matrix
 from gcn_runtime.readers.npz import read_arrays
 
@@ -25,6 +27,9 @@ class Job:
     example: Any
     normalize_features: Literal["row"] | None = None
     classes: tuple[str, ...] = ()
+    output_kind: OutputKind | None = None
+    sources: dict[str, str] = field(default_factory=dict)
+    """Where the `model`, its `checkpoint` and the `example` came from, in words."""
 
     @classmethod
     def of(cls, trained: Trained, graph: Graph | None = None) -> "Job":
@@ -39,9 +44,9 @@ class Job:
         graph = replace(graph, feature_names=graph.feature_names or config.feature_names)
         if graph.edge_weight is None and config.weighted:
             graph = replace(graph, edge_weight=np.ones(graph.edge_index.shape[1]))
-        return cls(
-            trained.model, replace(graph, extras=extras), config.normalize_features, config.classes
-        )
+        kind: OutputKind = "values" if config.task == "link" else "classes"
+        example = replace(graph, extras=extras)
+        return cls(trained.model, example, config.normalize_features, config.classes, kind)
 
 
 def load_job(
@@ -60,16 +65,24 @@ def load_job(
     if example is None and (fixed_graph or precision != "fp32" or not is_checkpoint):
         raise InputError("Name a graph that the model runs on with --example.")
     graph = None if example is None else _example(example, dense, fixed_graph, reading)
+    sources = {"model": model, "example": str(example or "a random graph, since none was named")}
     if is_checkpoint:
         if arguments or weights:
             raise InputError(f"{model} holds its own configuration and weights; drop --arg and -w.")
-        return Job.of(_trained(model), graph)
-    built, is_untrained = build_model(model, arguments)
+        job = Job.of(_trained(model), graph)
+        return replace(job, sources={**sources, "checkpoint": described(Path(model))})
+    built, is_class = build_model(model, arguments)
     if weights is not None:
         load_weights(built, weights, weights_key)
-    elif is_untrained:
-        progress(f"No -w was given, so {model} has the weights that its constructor gave it.")
-    return Job(built, graph)
+        checkpoint = described(weights) + (f", under {weights_key}" if weights_key else "")
+    else:
+        origin = "its constructor, so they are probably random" if is_class else "its own code"
+        checkpoint = f"no checkpoint was loaded (-w): the model has its weights from {origin}"
+    return Job(built, graph, sources={**sources, "checkpoint": checkpoint})
+
+
+def described(checkpoint: Path) -> str:
+    return f"{checkpoint}, SHA-256 {file_hash(checkpoint)}"
 
 
 def require_settled_direction(graph: Graph, path: Path) -> None:

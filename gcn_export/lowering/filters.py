@@ -1,23 +1,34 @@
-"""Vectors that one mask filters, such as sources, targets and weights, share one `Compress`.
+"""Filtering by a mask, which ONNX calls `Compress`.
 
-It finds the kept places, and looking those up is several times faster than filtering again.
+The CUDA provider reads the last element of the mask, so it fails on an empty one, as for a graph
+without edges. Every mask therefore gets a last element, which is false.
 """
 
+import numpy as np
 import onnx_ir as ir
 
 from gcn_export.lowering.sorting import positions
 from gcn_export.onnx_graph import Ops, dims, operands
 
 
-def share_filters(graph: ir.Graph) -> None:
+def lower_filters(graph: ir.Graph, *, many_rows: bool) -> None:
+    """On `many_rows`, finding the kept places once beats filtering sources, targets and weights."""
     by_mask: dict[ir.Value, list[ir.Node]] = {}
     for node in graph:
-        if node.op_type == "Compress" and len(dims(node.inputs[0])) == 1:
+        if node.op_type == "Compress":
             by_mask.setdefault(operands(node)[1], []).append(node)
     for mask, filters in by_mask.items():
-        if len(filters) > 1:
-            ops = Ops(graph, filters[0])
-            kept = ops.Compress(positions(ops, ops.Shape(mask)), mask, axis=0)
-            for node in filters:
-                node.op_type = "GatherElements"
-                node.replace_input_with(1, kept)
+        ops = Ops(graph, filters[0])
+        padded = ops.Concat(mask, [False], axis=0)
+        vectors = [operands(node)[0] for node in filters if len(dims(node.inputs[0])) == 1]
+        are_vectors = len(vectors) == len(filters) and all(each.dtype for each in vectors)
+        if are_vectors and not (many_rows and len(filters) > 1):
+            for node, vector in zip(filters, vectors, strict=True):
+                last = np.zeros(1, vector.dtype.numpy())  # type: ignore[union-attr]
+                node.replace_input_with(0, Ops(graph, node).Concat(vector, last, axis=0))
+                node.replace_input_with(1, padded)
+            continue
+        kept = ops.Compress(positions(ops, ops.Shape(padded)), padded, axis=0)
+        for node in filters:
+            node.op_type = "GatherElements" if node.inputs[0] in vectors else "Gather"
+            node.replace_input_with(1, kept)

@@ -8,7 +8,7 @@ from gcn_export.aggregate import Aggregate
 from gcn_export.lowering import known_graph
 from gcn_export.lowering.by_size import choose_by_size
 from gcn_export.lowering.dense import lower_to_matrices
-from gcn_export.lowering.filters import share_filters
+from gcn_export.lowering.filters import lower_filters
 from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
 from gcn_export.lowering.hub_blocks import with_hub_blocks
 from gcn_export.lowering.narrow_bias import add_bias_by_product
@@ -46,8 +46,7 @@ def lower(model: ir.Model, contract: Contract, *, may_move_nans: bool) -> None:
 def _with_tiles(model: ir.Model) -> ir.Graph:
     apply(add_bias_by_product, model.graph)
     apply(partial(lower_to_tiles, plans={}), model.graph)
-    share_filters(model.graph)
-    _lower_plainly(model)
+    _lower_plainly(model, many_rows=True)
     return model.graph
 
 
@@ -58,14 +57,14 @@ def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
     number, axis = place
     if not lower_to_matrices(model.graph, nodes=dims(model.graph.inputs[number])[axis]):
         return None
-    share_filters(model.graph)
-    _lower_plainly(model)
+    _lower_plainly(model, many_rows=True)
     return model.graph
 
 
-def _lower_plainly(model: ir.Model) -> None:
+def _lower_plainly(model: ir.Model, *, many_rows: bool = False) -> None:
     for rule in (lower_to_scatter, scatter_onto_addend, lower_coalesce):
         apply(rule, model.graph)
+    lower_filters(model.graph, many_rows=many_rows)
     share(model)
 
 

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.onnx_graph import Ops, dims, made_by, operands, same_size, used_once
+from gcn_export.passes.magnitudes import is_moderate
 from gcn_export.passes.patterns import (
     as_vector,
     before_loops,
@@ -53,6 +54,8 @@ def absorb_row_scale(node: ir.Node, ops: Ops) -> ir.Value | None:
     if node.op_type not in ("Mul", "Div"):
         return None
     sides = operands(node)
+    if node.op_type == "Div" and not is_moderate(sides[1]):
+        return None
     for rows, scale in (sides, sides[::-1]) if node.op_type == "Mul" else (sides,):
         old = Aggregate.of(rows.producer())
         if (
@@ -71,11 +74,12 @@ def absorb_row_scale(node: ir.Node, ops: Ops) -> ir.Value | None:
 
 
 def _looked_up(factor: ir.Value, ids: ir.Value | None, nodes: object) -> ir.Value | None:
-    """The `table` of `table[ids]`, if it has one entry a node."""
+    """The `table` of `table[ids]`, if it has one entry a node and may move across the sum."""
     node = made_by(factor, "Gather")
     if node is None or node.inputs[1] is not ids or len(dims(node.inputs[0])) != 1:
         return None
-    return node.inputs[0] if same_size(dims(node.inputs[0])[0], nodes) else None
+    table = operands(node)[0]
+    return table if same_size(dims(table)[0], nodes) and is_moderate(table) else None
 
 
 def _zero_without_edges(ops: Ops, aggregate: Aggregate, scale: ir.Value | None) -> ir.Value | None:

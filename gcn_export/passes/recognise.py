@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from gcn_export.aggregate import Aggregate
 from gcn_export.onnx_graph import Ops, axis_of, dims, made_by, operands, same_shape
+from gcn_export.passes.magnitudes import is_moderate
 from gcn_export.passes.patterns import as_vector, factors_of, fill_of, lies_along, product
 
 _COMBINERS = {"add": ("Add", 0.0), "max": ("Max", -np.inf), "min": ("Min", np.inf)}
@@ -68,7 +69,7 @@ def _with_gather(ops: Ops, aggregate: Aggregate, axis: int) -> Aggregate:
 
 def _factors(ops: Ops, messages: ir.Value) -> list[ir.Value]:
     division = made_by(messages, "Div")
-    if division is None:
+    if division is None or not is_moderate(operands(division)[1]):
         return factors_of(messages)
     dividend, divisor = operands(division)
     inverse = ops.Reciprocal(divisor)

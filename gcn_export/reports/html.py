@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 
 from gcn_export.report import Counterexample, Report
-from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS, findings, printable, row, verdict
+from gcn_export.reports import content
+from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS, printable
 
 LEFT, RIGHT, TOP, BOTTOM = 70, 620, 20, 270
 LOWEST, HIGHEST = -4, 6  # Powers of ten of the share of the tolerance.
@@ -23,13 +24,14 @@ def as_html(report: Report) -> str:
     )
     return template.render(
         passed=report.passed,
-        verdict=verdict(report),
-        inputs=printable(", ".join(report.inputs)),
-        outputs=printable(", ".join(report.outputs)),
+        tally=content.tally(report),
+        compared=content.compared(report),
+        verdict=content.verdict(report),
+        next_step=content.next_step(report),
         headings=HEADINGS,
         numeric=NUMERIC_COLUMNS,
-        rows=[row(check) for check in report.checks],
-        findings=list(findings(report)),
+        rows=[content.row(check) for check in content.checks_of(report)],
+        findings=content.findings(report),
         chart=_chart(report),
         drawing=_drawing(report.counterexample),
     )

@@ -2,17 +2,13 @@
 
 from xml.etree import ElementTree
 
-from gcn_export.report import Check, Report
-from gcn_export.reports.content import findings, printable
+from gcn_export.report import Report
+from gcn_export.reports import content
+from gcn_export.reports.content import printable
 
 
 def as_junit(report: Report) -> str:
-    checks = list(report.checks)
-    if gate := report.compression:
-        reason = f"{gate.agreement:.2%} of labels kept, {gate.required:.2%} required"
-        checks.append(
-            Check("agreement", "cpu", "passed" if gate.passed else "failed", reason=reason)
-        )
+    checks = content.checks_of(report)
     statuses = [check.status for check in checks]
     suite = ElementTree.Element(
         "testsuite",
@@ -28,7 +24,9 @@ def as_junit(report: Report) -> str:
         if check.status != "passed":
             kind = "failure" if check.status == "failed" else "skipped"
             ElementTree.SubElement(case, kind, message=printable(check.explanation))
-    remarks = "\n".join(f"{label}: {text}" for label, text in findings(report))
+    diagnosis = [("Verdict", content.verdict(report)), ("Next", content.next_step(report))]
+    lines = [*content.compared(report), *diagnosis, *content.findings(report)]
+    remarks = "\n".join(f"{label}: {text}" for label, text in lines)
     ElementTree.SubElement(suite, "system-out").text = remarks
     suites = ElementTree.Element("testsuites")
     suites.append(suite)

@@ -1,11 +1,12 @@
 """A report for a terminal."""
 
 from gcn_export.report import Report
-from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS, findings, printable, row, verdict
+from gcn_export.reports import content
+from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS
 
 
 def as_text(report: Report) -> str:
-    rows = [HEADINGS, *map(row, report.checks)]
+    rows = [HEADINGS, *map(content.row, content.checks_of(report))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = [
         "  ".join(
@@ -14,6 +15,10 @@ def as_text(report: Report) -> str:
         ).rstrip()
         for cells in rows
     ]
-    interface = printable(f"({', '.join(report.inputs)}) -> {', '.join(report.outputs)}")
-    remarks = [f"{label}: {text}" for label, text in findings(report)]
-    return "\n".join([interface, "", *table, "", *remarks, verdict(report)])
+    sections = [
+        [f"{label:12}{text}" for label, text in content.compared(report)],
+        [content.verdict(report), f"Next: {content.next_step(report)}"],
+        table,
+        [*(f"{label}: {text}" for label, text in content.findings(report)), content.tally(report)],
+    ]
+    return "\n\n".join(map("\n".join, sections))

@@ -1,6 +1,6 @@
 """Finding out, by running the model, which axes may vary and what the outputs' axes mean."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 from gcn_export.errors import ExportError
 from gcn_export.signature.first_run import failure_of
@@ -19,33 +19,38 @@ Run = tuple[dict[str, int], list[Array]]
 
 def with_probed_axes(subject: Subject, sizes: dict[str, int], names: list[str]) -> Subject:
     """Fix as few of the axes `sizes` as the model demands, and describe its outputs `names`."""
-    free = [axis for axis in sizes if axis not in subject.contract.fixed_sizes]
+    free = [axis for axis in sizes if subject.varies(axis)]
+    others = [axis for axis in sizes if axis not in _PROBES[0]]
+    small = [
+        {**probe, **dict(zip(others, lengths, strict=False))}
+        for probe, lengths in zip(_PROBES, _OTHER_LENGTHS, strict=True)
+    ]
+    # For a model that demands some least size.
+    large = [{axis: size + sizes.get(axis, 0) for axis, size in each.items()} for each in small]
+    subsets = (fixed for count in range(len(free) + 1) for fixed in combinations(free, count))
     failure = ""
-    for count in range(len(free) + 1):
-        for fixed in combinations(free, count):
-            pinned = {**subject.contract.fixed_sizes, **{axis: sizes[axis] for axis in fixed}}
-            candidate = subject.amended(fixed_sizes=pinned)
-            try:
-                runs = [_probe(candidate, sizes, number) for number in range(len(_PROBES))]
-            except ExportError:
-                raise
-            except Exception as error:  # Whatever the user's model raises is its answer.
-                failure = failure_of(error)
-                continue
-            outputs = tuple(_output_spec(name, n, runs, pinned) for n, name in enumerate(names))
-            return candidate.amended(outputs=outputs)
+    for fixed, probes in product(subsets, (small, large)):
+        pinned = {**subject.contract.fixed_sizes, **{axis: sizes[axis] for axis in fixed}}
+        candidate = subject.amended(fixed_sizes=pinned)
+        try:
+            runs = [_probe(candidate, sizes, probe, seed) for seed, probe in enumerate(probes)]
+        except ExportError:
+            raise
+        except Exception as error:  # Whatever the user's model raises is its answer.
+            failure = failure_of(error)
+            continue
+        outputs = tuple(_output_spec(name, n, runs, pinned) for n, name in enumerate(names))
+        return candidate.amended(outputs=outputs)
     raise ExportError(
         "The model rejects every generated input, even at the example's sizes, so no file could be "
         f"verified: {failure}. The inputs were read as {', '.join(map(str, subject.inputs))}."
     )
 
 
-def _probe(subject: Subject, axes: dict[str, int], number: int) -> Run:
-    others = [axis for axis in axes if axis not in _PROBES[number]]
-    lengths = {**_PROBES[number], **dict(zip(others, _OTHER_LENGTHS[number], strict=False))}
-    lengths.update(subject.contract.fixed_sizes)
+def _probe(subject: Subject, axes: dict[str, int], wanted: dict[str, int], seed: int) -> Run:
+    lengths = subject.contract.sizes_near(wanted)
     rest = {axis: size for axis, size in lengths.items() if axis not in ("nodes", "edges")}
-    outputs = subject.run(subject.draw(lengths["nodes"], lengths["edges"], number, **rest))
+    outputs = subject.run(subject.draw(lengths["nodes"], lengths["edges"], seed, **rest))
     return {axis: size for axis, size in lengths.items() if axis in axes}, outputs
 
 

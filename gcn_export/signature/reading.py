@@ -1,7 +1,6 @@
 """From a model and an example to a `Subject`."""
 
 import re
-from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal
 
@@ -11,13 +10,15 @@ from torch import nn
 from gcn_export.errors import ExportError
 from gcn_export.signature.conventions import possible_calls
 from gcn_export.signature.first_run import failure_of, first_run
+from gcn_export.signature.fixed_graph import holding_its_graph
 from gcn_export.signature.probing import with_probed_axes
 from gcn_export.signature.roles import Roles, assign_roles, highest_id
+from gcn_export.signature.state import require_no_state
 from gcn_export.signature.subject import NORMALIZATIONS, Subject, flat_outputs, form_of
 from gcn_export.signature.template import Template
-from gcn_export.signature.working_copy import working_copy
+from gcn_export.signature.working_copy import weights_hash, working_copy
 from gcn_runtime import Graph, InputError
-from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, find_role
+from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Feeds, Role
 from gcn_runtime.validation import validated
 
 _COUNT_NAMES = {
@@ -33,7 +34,9 @@ def read_signature(
     normalize: Literal["symmetric", "row"] | None = None,
     normalize_features: Literal["row"] | None = None,
     fixed_graph: bool = False,
+    file: Contract | None = None,
 ) -> Subject:
+    """`file` is the contract of an existing file, which states its own inputs and sizes."""
     private = working_copy(model)
     template, result, read = _working_call(private, example)
     roles = assign_roles({name: template.leaves[name] for name in read})
@@ -49,6 +52,8 @@ def read_signature(
         normalize=normalize,
         normalize_features=normalize_features,
         fixed_sizes=_unstated_node_count(private, roles),
+        size_ranges=file.size_ranges if file else {},
+        weights_hash=weights_hash(private),
     )
     feeds = validated(contract, roles.example)
     subject = Subject(
@@ -59,9 +64,11 @@ def read_signature(
         roles.sparse,
         specs=specs,
         counts=_counts(template, roles),
+        in_float64=_in_float64(model, template, feeds),
     )
+    require_no_state(subject)
     if fixed_graph:
-        subject = _holding_its_graph(subject, roles)
+        subject = holding_its_graph(subject, roles.sizes, file)
     return with_probed_axes(subject, roles.sizes, flat_outputs(result)[0])
 
 
@@ -119,15 +126,16 @@ def _unstated_node_count(model: nn.Module, roles: Roles) -> dict[str, int]:
     return {"nodes": nodes}
 
 
-def _holding_its_graph(subject: Subject, roles: Roles) -> Subject:
-    """Keep everything but the features at the example's value."""
-    features = find_role(subject.inputs, Role.FEATURES)
-    if features is None:
-        raise InputError("fixed_graph=True needs a model that takes features.")
-    others = [spec for spec in subject.inputs if spec is not features]
-    held = {spec.name: torch.tensor(subject.example[spec.name]) for spec in others}
-    tied = {"nodes", "graphs", *(axis for spec in others for axis in spec.shape)}
-    fixed = {axis: size for axis, size in roles.sizes.items() if axis in tied}
-    return replace(subject.without(held), held=held).amended(
-        positions=(features.name,), matrix_argument=None, fixed_graph=True, fixed_sizes=fixed
-    )
+def _in_float64(
+    model: nn.Module, template: Template, feeds: Feeds
+) -> tuple[nn.Module, Feeds] | None:
+    wide = {
+        name: leaf.to_dense().numpy()
+        for name, leaf in template.leaves.items()
+        if name in feeds and leaf.dtype == torch.float64
+    }
+    attributes = (value for module in model.modules() for value in vars(module).values())
+    held = chain(model.parameters(), model.buffers(), attributes)
+    if not wide and not any(getattr(each, "dtype", None) is torch.float64 for each in held):
+        return None
+    return working_copy(model, keep_float64=True), {**feeds, **wide}

@@ -44,6 +44,8 @@ class Subject:
 
     counts: Mapping[str, str] = field(default_factory=dict)
     """Integer arguments of the model that follow the length of an axis."""
+    in_float64: tuple[nn.Module, Feeds] | None = None
+    """The model and all of the example as they were given, if either holds float64."""
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -55,6 +57,25 @@ class Subject:
         used = {*(spec.name for spec in self.inputs), *self.held}
         used |= {name for name, entry in self.sparse.items() if entry.edges in used}
         return [name for name in self.template.leaves if name not in used]
+
+    @property
+    def example_sizes(self) -> dict[str, int]:
+        return {
+            axis: size
+            for spec in self.inputs
+            for axis, size in zip(spec.shape, self.example[spec.name].shape, strict=True)
+            if isinstance(axis, str)
+        }
+
+    def varies(self, axis: int | str) -> bool:
+        return isinstance(axis, str) and axis not in self.contract.fixed_sizes
+
+    def takes(self, feeds: Feeds) -> bool:
+        try:
+            self.run(feeds)
+        except Exception:  # Whatever the user's model raises is its answer.
+            return False
+        return True
 
     def amended(self, **facts: Any) -> Subject:
         return replace(self, contract=replace(self.contract, **facts))
@@ -69,9 +90,10 @@ class Subject:
     def draw(self, nodes: int, edges: int | Array, seed: int, **sizes: int) -> Feeds:
         """Random inputs on the given edges, or on that many random ones."""
         random = np.random.RandomState(seed)
-        sizes = {"nodes": nodes, **sizes, **self.contract.fixed_sizes}
+        count = edges if isinstance(edges, int) else edges.shape[1]
+        sizes = self.contract.sizes_near({"nodes": nodes, "edges": count, **sizes})
         if isinstance(edges, int):
-            edges = random_edges(sizes["nodes"], edges, random)
+            edges = random_edges(sizes["nodes"], sizes["edges"], random)
         return draw_inputs(self.inputs, edges % sizes["nodes"], sizes, random)
 
     def run(

@@ -1,6 +1,7 @@
 """A private copy of the user's model, so that theirs stays as it was."""
 
 import copy
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from gcn_export.errors import ExportError
 from gcn_runtime import InputError
 
 
-def working_copy(model: nn.Module) -> nn.Module:
+def working_copy(model: nn.Module, *, keep_float64: bool = False) -> nn.Module:
     """A float32 copy on the CPU, in eval mode, with its layers' caches off."""
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
@@ -23,8 +24,9 @@ def working_copy(model: nn.Module) -> nn.Module:
         )
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
-    private = duplicate(getattr(model, "_orig_mod", model)).float().eval()
-    _change_attributes(private, lambda each: each.float() if each.is_floating_point() else each)
+    private = duplicate(getattr(model, "_orig_mod", model)).eval()
+    if not keep_float64:
+        _change_attributes(private.float(), lambda t: t.float() if t.is_floating_point() else t)
     for module in moved(private, "cpu").modules():
         attributes = vars(module)
         if attributes.get("cached") is True:
@@ -32,6 +34,20 @@ def working_copy(model: nn.Module) -> nn.Module:
             attributes.update({name: None for name in attributes if name.startswith("_cached")})
             attributes["cached"] = False
     return private
+
+
+def weights_hash(model: nn.Module) -> str:
+    """The SHA-256 of the parameters and buffers, by shape and value, whatever their names."""
+    digest = hashlib.sha256()
+    for tensor in (*model.parameters(), *model.buffers()):
+        parts = [tensor]
+        if tensor.layout != torch.strided:
+            entries = tensor.detach().to_sparse_coo().coalesce()
+            parts = [entries.indices(), entries.values()]
+        for part in parts:
+            digest.update(str(list(part.shape)).encode())
+            digest.update(part.numpy(force=True).tobytes())
+    return digest.hexdigest()
 
 
 def moved(model: nn.Module, device: str) -> nn.Module:

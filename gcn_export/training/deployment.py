@@ -10,6 +10,7 @@ import click
 import torch
 
 from gcn_export.loading import Job
+from gcn_export.loading.job import described
 from gcn_export.pipeline import export
 from gcn_export.report import Report
 from gcn_export.training.datasets import Dataset
@@ -94,7 +95,9 @@ def train_and_deploy(
         job.example,
         path,
         normalize_features=job.normalize_features,
+        output_kind=job.output_kind,
         classes=job.classes,
         progress=progress,
     )
+    report = report.with_sources(checkpoint=described(checkpoint))
     return Deployment(report, checkpoint, TASKS[task].metric, outcome.score(load(path)))

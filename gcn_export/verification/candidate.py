@@ -1,70 +1,127 @@
 """The file under test, and the ways of running it on one device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from gcn_export.report import Check
 from gcn_export.signature import Subject
+from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch
 from gcn_export.verification.matching import Matching
 from gcn_export.verification.races import racing_node
-from gcn_runtime import InputError, Session
-from gcn_runtime.contract import METADATA_KEY, Array, Feeds
+from gcn_runtime import Graph, InputError, ProviderError, Session
+from gcn_runtime.contract import METADATA_KEY, Array, Feeds, Role, find_role
 from gcn_runtime.engine import Engine
+from gcn_runtime.errors import OutOfMemoryError
+from gcn_runtime.failures import REJECTED
+from gcn_runtime.validation import validated
 
 THREADS = 4
 REPEATS = 4
+QUERIES = 5
 
 
 class Candidate:
     def __init__(self, path: Path, model: ir.Model, subject: Subject, device: str) -> None:
-        self._path, self._model, self._device = path, model, device
+        self.path, self.model, self._subject, self._device = path, model, subject, device
         self.engine = Engine(path, device=device, threads=THREADS)
         self.device = self.engine.device
         self.is_ours = METADATA_KEY in self.engine.metadata
         self.matching = Matching(subject, self.engine)
 
-    def runs(self, feeds: Feeds, *, repeated: bool) -> Iterator[tuple[str, list[Array]]]:
+    def run(self, feeds: Feeds, engine: Engine | None = None) -> list[Array]:
+        with _as_mismatch():
+            return self.matching.outputs((engine or self.engine).run(self.matching.inputs(feeds)))
+
+    def runs(self, case: Case) -> Iterator[tuple[str, list[Array]]]:
         """The outputs under each way of running, with the words that name it."""
-        on_threads = repeated and self.device == "cpu"
-        if on_threads and (node := racing_node(self._model, self.matching.inputs(feeds))):
+        feeds = case.feeds
+        on_threads = case.repeated and self.device == "cpu"
+        if on_threads and (node := racing_node(self.model, self.matching.inputs(feeds))):
             raise Mismatch(f"{node} sends several updates to one row, and threads will lose some")
-        yield "", (first := self._bare(self.engine, feeds))
-        yield "with ONNX Runtime's optimisations off", self._bare(self._unoptimized, feeds)
-        if self.is_ours:
-            yield "through gcn_runtime", _attempt(lambda: self._through_session(feeds))
-        for _ in range(REPEATS if repeated else 0):
-            again = self._bare(self.engine, feeds)
+        yield "", (first := self.run(feeds))
+        with _as_mismatch():
+            yield "with ONNX Runtime's optimisations off", self.run(feeds, self._unoptimized)
+            if self.is_ours:
+                yield from self._through_the_runtime(case)
+        for _ in range(REPEATS if case.repeated else 0):
+            again = self.run(feeds)
             if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, again, strict=True)):
                 continue
             yield f"on a repeated run with {THREADS} threads", again
             if self.is_ours and self.device == "cpu":  # A GPU's atomics add in any order.
                 raise Mismatch("two runs on the same input gave different bits")
 
+    def _through_the_runtime(self, case: Case) -> Iterator[tuple[str, list[Array]]]:
+        session, feeds = self._session, self.matching.inputs(case.feeds)
+        if case.is_extreme and not self._accepts(feeds):
+            return  # It may refuse, as it does weights that make a degree negative.
+        whole = _listed(session(**feeds))
+        yield "through gcn_runtime", self.matching.outputs(whole)
+        if session.contract.reach is not None:
+            yield Check.QUERIED, self.matching.outputs(self._queried(feeds, whole, case.nodes or 1))
+        if session.contract.packable and not case.repeated and self._companions:
+            before, after = self._companions
+            _, packed, _ = session.predict_many([before, feeds, after])
+            yield Check.PACKED, self.matching.outputs(_listed(packed))
+
+    def _queried(self, feeds: Feeds, whole: list[Array], nodes: int) -> list[Array]:
+        """`whole`, with some rows replaced by what a query for each alone gives."""
+        contract = self._session.contract
+        x, edges = (find_role(contract.inputs, role) for role in (Role.FEATURES, Role.EDGES))
+        assert edges is not None
+        graph = Graph(x and feeds[x.name], feeds[edges.name], extras=feeds, copy=False)
+        outputs = [output.copy() for output in whole]
+        for node in {*np.linspace(0, nodes - 1, QUERIES).astype(int)}:
+            answers = _listed(self._session.predict_nodes(graph, [node]))
+            for spec, output, rows in zip(contract.outputs, outputs, answers, strict=True):
+                axis = spec.shape.index("nodes")
+                np.moveaxis(output, axis, 0)[node] = rows.take(0, axis)
+        return outputs
+
+    @cached_property
+    def _companions(self) -> list[Feeds]:
+        """Two graphs to pack a case between, one of them louder than any generated one."""
+        with suppress(InputError):
+            quiet, loud = (self.matching.inputs(self._subject.draw(n, 3 * n, n)) for n in (7, 23))
+            loud = {name: a * 9 if a.dtype == np.float32 else a for name, a in loud.items()}
+            self._session(**quiet), self._session(**loud)
+            return [quiet, loud]
+        return []
+
+    def _accepts(self, feeds: Feeds) -> bool:
+        with suppress(InputError):
+            return bool(validated(self._session.contract, feeds))
+        return False
+
     @cached_property
     def _unoptimized(self) -> Engine:
-        return Engine(self._path, device=self._device, threads=1, optimize=False)
+        return Engine(self.path, device=self._device, threads=1, optimize=False)
 
     @cached_property
     def _session(self) -> Session:
-        return Session(self._path.read_bytes(), device=self._device, threads=1)
-
-    def _bare(self, engine: Engine, feeds: Feeds) -> list[Array]:
-        return _attempt(lambda: self.matching.outputs(engine.run(self.matching.inputs(feeds))))
-
-    def _through_session(self, feeds: Feeds) -> list[Array]:
-        result = self._session(**self.matching.inputs(feeds))
-        if isinstance(result, dict):
-            result = tuple(result.values())
-        return self.matching.outputs(list(result) if isinstance(result, tuple) else [result])
+        return Session(self.path.read_bytes(), device=self._device, threads=1)
 
 
-def _attempt(run: Callable[[], list[Array]]) -> list[Array]:
+def _listed(result: Any) -> list[Array]:
+    if isinstance(result, dict):
+        return list(result.values())
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+@contextmanager
+def _as_mismatch() -> Iterator[None]:
+    """One case that the file or the device cannot run fails its check, and no other."""
     try:
-        return run()
+        yield
     except InputError as error:
-        cause = str(error).removeprefix("The model rejected these inputs: ")
-        raise Mismatch(f"the file cannot run this graph: {cause}") from None
+        cause = str(error).removeprefix(REJECTED) if REJECTED in str(error) else f": {error}"
+        raise Mismatch(f"the file cannot run this graph{cause}") from None
+    except (ProviderError, OutOfMemoryError) as error:
+        raise Mismatch(str(error)) from None

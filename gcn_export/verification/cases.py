@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from gcn_export.signature import Subject
+from gcn_export.verification.magnitudes import at_other_magnitudes
 from gcn_runtime import InputError, read_graph
 from gcn_runtime.binding import Binder
 from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_axis, find_role
@@ -34,6 +35,8 @@ class Case:
     edges: Array | None
     repeated: bool = False
     """Whether to run it again and again on several threads."""
+    is_extreme: bool = False
+    """Whether its values are of a size or a sign that the example need not have."""
 
     @classmethod
     def of(cls, subject: Subject, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
@@ -43,6 +46,16 @@ class Case:
             nodes = feeds[subject.inputs[number].name].shape[axis]
         graph = edges_of(subject.inputs, feeds)
         return cls(name, feeds, nodes, None if graph is None else graph[0], repeated)
+
+    def on(self, subject: Subject, feeds: Feeds) -> "Case":
+        return replace(
+            Case.of(subject, self.name, feeds, self.repeated), is_extreme=self.is_extreme
+        )
+
+    @property
+    def sizes(self) -> str:
+        counts = {"nodes": self.nodes, "edges": self.edge_count}
+        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count is not None)
 
     @property
     def degrees(self) -> Array | None:
@@ -54,10 +67,12 @@ class Case:
 
 
 def users_cases(subject: Subject, graphs: Sequence[Any]) -> list[Case]:
-    return [
-        Case.of(subject, *_named_feeds(subject, number, graph), repeated=True)
-        for number, graph in enumerate(graphs, start=1)
-    ]
+    named = [_named_feeds(subject, number, graph) for number, graph in enumerate(graphs, start=1)]
+    names, cases = [name for name, _ in named], []
+    for number, (graph, (name, feeds)) in enumerate(zip(graphs, named, strict=True), start=1):
+        unique = name if names.count(name) == 1 else f"{graph} (graph {number})"
+        cases.append(Case.of(subject, unique, feeds, repeated=True))
+    return cases
 
 
 def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
@@ -73,12 +88,26 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
         feeds = subject.draw(nodes, edges, random.randint(2**31), **sizes)
         return Case.of(subject, name, feeds, repeated)
 
+    def extremes(usual: Case) -> Iterator[Case]:
+        for name, feeds in at_other_magnitudes(subject, usual.feeds, random):
+            yield replace(Case.of(subject, name, feeds), is_extreme=True)
+
+    def range_ends(share: float) -> Iterator[Case]:
+        for axis, span in subject.contract.size_ranges.items():
+            affordable = LARGE_EDGES * share if axis == "edges" else 4 * LARGE_NODES * share**2
+            for word, size in (("fewest", span.least), ("most", span.most)):
+                if size and (word == "fewest" or size <= affordable):
+                    sizes: dict[str, Any] = {"nodes": 50, "edges": 200, axis: size}
+                    yield case(f"the {word} {axis} allowed", **sizes)
+
     yield _like_the_example(subject, case("features like the example's", 50, 200), random)
     if not any(spec.role in STRUCTURE_ROLES for spec in subject.inputs):
         for size in (1, 2, 7, 33):
             sizes = dict.fromkeys(others, size)
             name = f"random inputs, size {size}" if others else f"random inputs, draw {size}"
             yield case(name, size, 0, repeated=size == 33, **sizes)
+        yield from extremes(case("", 30, 0))
+        yield from range_ends(0.1)
         return
 
     none = np.empty((2, 0), np.int64)
@@ -87,8 +116,13 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
     ring = np.stack([np.arange(30), np.roll(np.arange(30), 1)])
     both_ways = np.concatenate([sparse, ring, sparse[::-1], ring[::-1]], axis=1)
     loops = np.tile(random.choice(30, 12, replace=False), (2, 1))
-    yield case("one node", 1, none, False, **dict.fromkeys(others | {"graphs"}, 1))
-    yield case("no edges", 6, none)
+    alone = subject.amended(size_ranges={}).draw(
+        1, none, seed, **dict.fromkeys({*others, "graphs"}, 1)
+    )
+    yield Case.of(subject, "one node", alone)
+    ranges = {axis: span for axis, span in subject.contract.size_ranges.items() if axis != "edges"}
+    yield Case.of(subject, "no edges", subject.amended(size_ranges=ranges).draw(6, none, seed))
+    yield case("one edge", 3, np.array([[2], [1]]))
     yield case("tiny", 9, random_edges(7, TINY_EDGES, random) + 1)
     yield case("undirected", 30, np.unique(both_ways, axis=1))
     yield case("one-way edges", 30, np.concatenate([np.sort(sparse, axis=0), ring], axis=1))
@@ -96,7 +130,11 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
     yield case("self-loops", 30, np.concatenate([both_ways, loops, loops[:, :3]], axis=1))
     yield case("repeated edges", 30, np.concatenate([both_ways, sparse, sparse[:, :9]], axis=1))
 
+    yield case("a long path", 200, _long_path(200, random))
+    yield from extremes(case("", 30, np.concatenate([both_ways, loops[:, :3]], axis=1)))
+
     share = _affordable_share(subject)
+    yield from range_ends(share)
     nodes = max(min(HUB_NODES, int(LARGE_NODES * share)), 64)
     star = np.stack([np.arange(1, nodes), np.zeros(nodes - 1, np.int64)])
     yield case("a hub", nodes, np.concatenate([star, star[::-1, ::2]], axis=1))
@@ -106,6 +144,13 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
     large = random_edges(nodes, nodes * (LARGE_EDGES // LARGE_NODES), random)
     large[1, ::5] = nodes // 2  # Threads that race will meet here.
     yield case("large, on several threads", nodes, large, repeated=True)
+
+
+def _long_path(nodes: int, random: np.random.RandomState) -> Array:
+    """Both ways, with one-way shortcuts: a query sees little of it, and every rim has edges."""
+    path, starts = np.arange(nodes - 1), random.randint(2, nodes - 2, nodes)
+    shortcuts = [starts, starts + random.randint(-2, 3, nodes)]
+    return np.concatenate([[path, path + 1], [path + 1, path], shortcuts], axis=1)
 
 
 def _small_parts(nodes: int, random: np.random.RandomState) -> Array:

@@ -1,18 +1,22 @@
 """One graph, on one device, against the model."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 
 from gcn_export.blame import first_line
-from gcn_export.report import Check
+from gcn_export.report import Check, Difference
 from gcn_export.signature import Subject
 from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch, compare, errors
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_models.training.loop import repeatable
+from gcn_runtime import InputError
+from gcn_runtime.contract import Array
+from gcn_runtime.validation import conformed
 
 
 def check_case(
@@ -23,6 +27,11 @@ def check_case(
     except Exception as error:  # Whatever the user's model raises is its answer.
         reason = f"the model rejects it: {first_line(error)}"
         return [_check(case, each.device, "skipped", reason=reason) for each in candidates]
+    try:
+        conformed(subject.contract, case.feeds)
+    except InputError as outside_its_sizes:
+        reason = str(outside_its_sizes)
+        return [_check(case, each.device, "skipped", reason=reason) for each in candidates]
     checks = [_against_cpu(subject, case, each, reference, tolerance) for each in candidates]
     on_gpus = [each for each in candidates if each.device != "cpu" and torch.cuda.is_available()]
     return checks + [_against_gpu(subject, case, each, reference, tolerance) for each in on_gpus]
@@ -32,20 +41,32 @@ def _against_cpu(
     subject: Subject, case: Case, candidate: Candidate, reference: Reference, tolerance: Tolerance
 ) -> Check:
     check, differences = partial(_check, case, candidate.device), []
+
+    def difference(outputs: list[Array], tolerance: Tolerance) -> Difference:
+        found = compare(subject.contract.outputs, outputs, reference, tolerance, case.degrees)
+        has_labels = subject.contract.output_kind in (None, "classes")
+        return found if has_labels else replace(found, labels_changed=None)
+
     try:
-        for way, outputs in candidate.runs(case.feeds, repeated=case.repeated):
-            found = compare(subject.contract.outputs, outputs, reference, tolerance, case.degrees)
-            if found.budget_used > 1:
-                unbounded = (
-                    "a NaN or an infinity on one side only" if found.absolute == np.inf else ""
-                )
-                return check(
-                    "failed", difference=found, reason=", ".join(filter(None, (unbounded, way)))
-                )
+        for way, outputs in candidate.runs(case):
+            found = difference(outputs, tolerance)
+            is_rounding = False
+            if found.budget_used > 1 and not tolerance.is_derived:
+                derived = difference(outputs, tolerance.derived)
+                is_rounding = derived.budget_used <= 1
+                if is_rounding and case.is_extreme:  # The user's tolerance is for usual sizes.
+                    found = derived
+            if found.budget_used > 1 and not is_rounding:
+                unbounded = "a NaN or an infinity on one side only" * (found.absolute == np.inf)
+                return check("failed", difference=found, reason=unbounded, way=way)
             differences.append(found)
     except Mismatch as mismatch:
         return check("failed", reason=str(mismatch))
-    return check("passed", difference=max(differences, key=lambda each: each.budget_used))
+    worst = max(differences, key=lambda each: each.budget_used)
+    if worst.budget_used <= 1:
+        return check("passed", difference=worst)
+    largest = max(each.absolute for each in differences)
+    return check("failed", difference=replace(worst, absolute=largest), is_rounding=True)
 
 
 def _against_gpu(
@@ -61,7 +82,7 @@ def _against_gpu(
     except Exception as error:  # Whatever the user's model raises is its answer.
         return check("skipped", reason=f"the model does not run there: {first_line(error)}")
     try:
-        _, outputs = next(candidate.runs(case.feeds, repeated=False))
+        outputs = candidate.run(case.feeds)
     except Mismatch as mismatch:
         return check("failed", reason=str(mismatch))
     reference.refine()

@@ -31,8 +31,10 @@ def compare(
             raise Mismatch(f"{spec.name} has shape {list(got.shape)}, not {list(wanted.shape)}")
     while True:
         differences = [
-            _difference(spec, outputs[n], reference, n, reference.allowed(n, tolerance), degrees)
-            for n, spec in enumerate(specs)
+            measure(spec, got, single, exact, reference.allowed(n, tolerance), degrees)
+            for n, (spec, got, single, exact) in enumerate(
+                zip(specs, outputs, reference.single, reference.exact, strict=True)
+            )
         ]
         worst = max(differences, key=lambda each: each.budget_used)
         if worst.budget_used <= 1 or not (tolerance.is_derived and reference.refine()):
@@ -52,15 +54,14 @@ def errors(got: Array, single: Array, exact: Array) -> Array:
     return error
 
 
-def _difference(
+def measure(
     spec: TensorSpec,
     got: Array,
-    reference: Reference,
-    n: int,
+    single: Array,
+    exact: Array,
     allowed: Array,
-    degrees: Array | None,
+    degrees: Array | None = None,
 ) -> Difference:
-    single, exact = reference.single[n], reference.exact[n]
     error = errors(got, single, exact)
     with np.errstate(over="ignore"):
         used = error / np.maximum(allowed, TINY)

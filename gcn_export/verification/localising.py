@@ -2,6 +2,7 @@
 
 import operator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,7 @@ def first_diverging_module(
     names: list[str] = []
     reference = Reference(subject, feeds, partial(_run_with_hooks, subject, names))
     reference.refine()
+    tolerance = replace(tolerance, floors=())  # Those are for the model's own outputs.
     final = subject.run(feeds, model=duplicate(subject.model))
     calls_of: dict[str, list[int]] = {}
     for number, name in enumerate(names):

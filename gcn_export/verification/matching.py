@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gcn_export.signature import Subject
-from gcn_runtime import InputError
+from gcn_runtime import InputError, ProviderError
 from gcn_runtime.contract import METADATA_KEY, Array, Feeds, TensorSpec
 from gcn_runtime.engine import Engine
 
@@ -16,6 +16,7 @@ class Matching:
     def __init__(self, subject: Subject, engine: Engine) -> None:
         self._inputs = _match_inputs(subject.inputs, engine.session.get_inputs())
         self._outputs = _match_outputs(subject, engine, self.inputs(subject.example))
+        self.takes_float64 = any(dtype == "float64" for _, dtype in self._inputs.values())
         taken = {spec.name for spec, _ in self._inputs.values()}
         self.missing = [spec.name for spec in subject.inputs if spec.name not in taken]
         self.varying = {
@@ -78,7 +79,7 @@ def _match_outputs(subject: Subject, engine: Engine, example: Feeds) -> list[int
         return list(range(len(names)))
     try:
         offered = engine.run(example)
-    except InputError:
+    except (InputError, ProviderError):
         return list(range(len(specs)))  # The first check will report why.
 
     def distance(position: int, wanted: Array) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -20,7 +21,10 @@ from gcn_runtime.contract import Array, Feeds
 
 RELATIVE = 1e-5
 NOISE_FACTOR = 8
-# ONNX Runtime's sigmoid and tanh are right to 2e-7 of 1, not of their result.
+OWN_NOISE_FACTOR = 64  # One element's noise is small by luck more often than a whole row's.
+QUIET_SHARE, QUIET_FACTOR = 0.01, 64  # For normal values, about their standard deviation.
+# In ONNX Runtime, these operators are right to 2e-7 of 1, not of their result.
+SQUASHING = {"Sigmoid", "Elu", "Selu", "Celu", "LogSoftmax", "GRU", "LSTM"}
 SQUASHING_ERROR = 2.5e-7
 JITTERED_RUNS = 6
 FLOAT_JITTER = 2.0**-23
@@ -39,11 +43,35 @@ class Tolerance:
 
     rtol: float | None = None
     atol: float | None = None
-    floor: float = SQUASHING_ERROR
+    floors: tuple[Array, ...] = ()
+    """For each output, the absolute error that the derived tolerance always allows."""
 
     @property
     def is_derived(self) -> bool:
         return self.rtol is None and self.atol is None
+
+    @property
+    def derived(self) -> "Tolerance":
+        return Tolerance(floors=self.floors)
+
+    def __str__(self) -> str:
+        if self.is_derived:
+            return "derived from the model's own float32 rounding on each graph"
+        return f"OVERRIDDEN with atol={self.atol or 0:g}, rtol={self.rtol or 0:g}"
+
+
+def floors(subject: Subject, file: ir.Model) -> tuple[Array, ...]:
+    """`SQUASHING_ERROR`, lowered for each column that is always tiny."""
+    inputs = [subject.example, subject.draw(37, 101, seed=0)]
+    runs = [subject.run(feeds) for feeds in inputs if subject.takes(feeds)]
+    squashes = any(node.op_type in SQUASHING for node in file.graph.all_nodes())
+    result = []
+    for spec, outputs in zip(subject.contract.outputs, zip(*runs, strict=True), strict=True):
+        rows = tuple(n for n, axis in enumerate(spec.shape) if squashes or isinstance(axis, str))
+        sizes = [_size(output).max(rows, initial=0, keepdims=True) for output in outputs]
+        largest = np.max([size for size in sizes if size.shape == sizes[0].shape], axis=0)
+        result.append(np.clip(1e-4 * largest, np.finfo(np.float32).tiny, SQUASHING_ERROR))
+    return tuple(result)
 
 
 class Reference:
@@ -65,13 +93,22 @@ class Reference:
     def allowed(self, output: int, tolerance: Tolerance) -> Array:
         """The error that each element of an output may have."""
         exact, noise = self.exact[output], self._noise[output]
-        size = np.abs(np.nan_to_num(exact.astype(np.float64), posinf=0, neginf=0))
+        size = _size(exact)
         if not tolerance.is_derived:
             return np.asarray((tolerance.atol or 0) + (tolerance.rtol or 0) * size)
         if exact.dtype.kind != "f":
             return np.where(noise > 0, np.inf, 0)  # Only a near tie may fall the other way.
         scale = np.maximum(_row_max(size), np.median(_row_max(size)) if size.size else 0)
-        return np.asarray(RELATIVE * scale + NOISE_FACTOR * _row_max(noise) + tolerance.floor)
+        of_row = RELATIVE * scale + NOISE_FACTOR * _row_max(noise)
+        # A loud value in a row, such as a mask of -1e9, must not excuse its neighbours.
+        of_element = RELATIVE * np.maximum(size, _column_scale(size)) + OWN_NOISE_FACTOR * noise
+        floor = tolerance.floors[output] if tolerance.floors else np.array(SQUASHING_ERROR)
+        fits = floor.ndim == size.ndim and all(
+            n in (1, m) for n, m in zip(floor.shape, size.shape, strict=True)
+        )
+        return np.asarray(
+            np.minimum(of_row, of_element) + (floor if fits else floor.max(initial=0))
+        )
 
     def refine(self) -> bool:
         """Measure the rounding noise again, on inputs and weights moved by their last bit.
@@ -135,6 +172,22 @@ def _widened(value: Any) -> Any:
 def _distance(a: Array, b: Array) -> Array:
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nan_to_num(np.abs(a.astype(np.float64) - b), posinf=0))
+
+
+def _size(values: Array) -> Array:
+    return np.asarray(np.abs(np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)))
+
+
+def _column_scale(size: Array) -> Array:
+    """The usual size in each column, judged from its quiet end in case most of it is masked."""
+    if not size.size:
+        return size
+    columns = np.sort(size.reshape(-1, size.shape[-1] if size.ndim > 1 else 1), axis=0)
+    zeros, last = (columns == 0).sum(0), len(columns) - 1
+    place = np.minimum(zeros + (QUIET_SHARE * (last - zeros)).astype(int), last)
+    quiet = np.take_along_axis(columns, place[None], axis=0)[0]
+    scale: Array = np.minimum(QUIET_FACTOR * quiet, columns[-1])
+    return scale if size.ndim > 1 else scale.reshape(())
 
 
 def _row_max(values: Array) -> Array:

@@ -8,16 +8,16 @@ import numpy as np
 from gcn_export.signature import Subject
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_runtime.contract import SelfTestCase, find_axis
-from gcn_runtime.selftest import case_inputs, record, sample
+from gcn_runtime.selftest import case_inputs, record
 
 SIZES = ((19, 23), (60, 9000), (1100, 9000))  # One for each lowering.
 OTHER_HARDWARE = 2
 
 
 def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
-    fixed = subject.contract.fixed_sizes
     sizes = SIZES if find_axis(subject.inputs, "edges") else SIZES[:2]
-    distinct = dict.fromkeys((fixed.get("nodes", n), fixed.get("edges", e)) for n, e in sizes)
+    allowed_sizes = (subject.contract.sizes_near({"nodes": n, "edges": e}) for n, e in sizes)
+    distinct = dict.fromkeys((each["nodes"], each["edges"]) for each in allowed_sizes)
     for seed, (nodes, edges) in enumerate(distinct):
         case = SelfTestCase(seed, nodes, edges, ())
         try:
@@ -28,6 +28,5 @@ def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
         outputs = []
         for n, expected in enumerate(reference.exact):
             allowed = np.broadcast_to(reference.allowed(n, Tolerance()), expected.shape)
-            largest = np.nan_to_num(sample(allowed), posinf=1e30).max(initial=0)
-            outputs.append(record(expected, OTHER_HARDWARE * float(f"{largest:.1e}")))
+            outputs.append(record(expected, np.minimum(OTHER_HARDWARE * allowed, 1e30)))
         yield replace(case, outputs=tuple(outputs))

@@ -34,9 +34,7 @@ def shrink(subject: Subject, case: Case, still_fails: Callable[[Case], bool]) ->
                     if keep.any() or axis == "edges"
                     else None
                 )
-                if smaller and still_fails(
-                    cut := Case.of(subject, case.name, smaller, case.repeated)
-                ):
+                if smaller and still_fails(cut := case.on(subject, smaller)):
                     case = cut
                 else:
                     start += run

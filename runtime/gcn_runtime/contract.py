@@ -67,6 +67,11 @@ class SizeRange:
     def __contains__(self, size: int) -> bool:
         return self.least <= size and (self.most is None or size <= self.most)
 
+    def near(self, size: int) -> int:
+        """A length in the range. Those that were too short stay different from each other."""
+        size += self.least * (size < self.least)
+        return size if self.most is None else min(size, self.most)
+
     def __str__(self) -> str:
         if self.most is None:
             return f"at least {self.least:,}"
@@ -153,6 +158,11 @@ class Contract:
     verified_on: tuple[str, ...] = ()
     self_tests: tuple[SelfTestCase, ...] = ()
     format: int = FORMAT
+
+    def sizes_near(self, wanted: dict[str, int]) -> dict[str, int]:
+        """The lengths `wanted` for a test input, changed where the file takes only others."""
+        ranged = {axis: span.near(wanted.get(axis, 3)) for axis, span in self.size_ranges.items()}
+        return {**wanted, **ranged, **self.fixed_sizes}
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))

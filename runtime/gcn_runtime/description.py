@@ -20,7 +20,7 @@ def as_text(contract: Contract) -> str:
         "Inputs": "\n".join(f"{spec}  ({spec.role})" for spec in contract.inputs),
         "Outputs": "\n".join(map(str, contract.outputs)),
         "Graph": _graph(contract),
-        "Sizes": ", ".join(f"{span} {axis}" for axis, span in contract.size_ranges.items()),
+        "Sizes": sizes(contract),
         "Normalisation": _normalization(contract),
         "Features": "each row is divided by its sum" if contract.normalize_features else "as given",
         "Reach": queries(contract),
@@ -45,18 +45,22 @@ def as_text(contract: Contract) -> str:
 
 
 def _graph(contract: Contract) -> str:
-    sizes = ", ".join(f"{size} {axis}" for axis, size in contract.fixed_sizes.items())
+    fixed = ", ".join(f"{size} {axis}" for axis, size in contract.fixed_sizes.items())
     if contract.fixed_graph or not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
-        return f"inside the file ({sizes})" if sizes else "inside the file, if the model has one"
+        return f"inside the file ({fixed})" if fixed else "inside the file, if the model has one"
     kind = "an undirected" if contract.undirected else "a directed"
-    sizes = sizes or ("the sizes below" if contract.size_ranges else "any size")
-    return f"an input, of {sizes}; exported on {kind} example"
+    lengths = fixed or ("the sizes below" if contract.size_ranges else "any size")
+    return f"an input, of {lengths}; exported on {kind} example"
 
 
 def _normalization(contract: Contract) -> str:
     if contract.expects_normalized:
         return "expects a matrix that is already normalised"
     return _NORMALIZATIONS.get(contract.normalize or "", "the model's own, inside the file")
+
+
+def sizes(contract: Contract) -> str:
+    return ", ".join(f"{span} {axis}" for axis, span in contract.size_ranges.items())
 
 
 def queries(contract: Contract) -> str:

@@ -47,7 +47,7 @@ class SelfTest:
 
 
 def case_inputs(contract: Contract, case: SelfTestCase) -> Feeds:
-    sizes = {"nodes": case.nodes, "edges": case.edges, **contract.fixed_sizes}
+    sizes = contract.sizes_near({"nodes": case.nodes, "edges": case.edges})
     elements = [
         math.prod(axis if isinstance(axis, int) else sizes.get(axis, 4) for axis in spec.shape)
         for spec in contract.inputs

@@ -96,10 +96,7 @@ class Net(torch.nn.Module):
 
 def write_file(path, model, example, fault=None):
     x, edges, batch = example
-    text = SOUND
-    for old, new in FAULTS.get(fault, {}).items():
-        assert old in text
-        text = text.replace(old, new.replace("NODES", str(len(x))))
+    changes = {old: new.replace("NODES", str(len(x))) for old, new in FAULTS.get(fault, {}).items()}
     weight, bias = (parameter.detach().numpy().copy() for parameter in model.parameters())
     weight[1, 2] += 1e-3 * (fault == "one changed weight")
     constants = {
@@ -108,6 +105,74 @@ def write_file(path, model, example, fault=None):
         "example_edges": edges.numpy(),
         "example_graphs": np.array([batch.max() + 1]),
     }
+    return _written(path, SOUND, changes, constants)
+
+
+# A weighted sum that guards against odd values, then four columns: masked, plain, plain and tiny.
+CAREFUL = """
+<ir_version: 10, opset_import: ["": 18]>
+careful (float[n, 4] x, int64[2, e] edge_index, float[e] edge_weight) => (float[n, 4] y)
+<int64 zero = {0}, int64 one = {1}, int64[1] column = {1}, float c0 = {0}, float c1 = {1}, float cap = {1000}, float least = {0.000001}, float mask = {-1000000000}, float[4] units = {1, 1, 1, 0.00000001}, float[4] limits = {-9000000000, 0.1, 9000000000, 9000000000}>
+{
+    source = Gather(edge_index, zero)
+    target = Gather(edge_index, one)
+    unsigned = Abs(edge_weight)
+    is_absent = Equal(unsigned, c0)
+    present = Where(is_absent, c1, unsigned)
+    weight = Unsqueeze(present, column)
+    positive = Relu(x)
+    capped = Min(positive, cap)
+    largest = ReduceMax(capped, column)
+    divisor = Max(largest, least)
+    relative = Div(capped, divisor)
+    features = Add(capped, relative)
+    rows = Gather(features, source)
+    messages = Mul(rows, weight)
+    targets = Unsqueeze(target, column)
+    shape = Shape(messages)
+    index = Expand(targets, shape)
+    sums = ScatterElements<reduction = "add">(features, index, messages)
+    scores = Gemm<transB = 1>(sums, W, b)
+    scaled = Mul(scores, units)
+    is_masked = Greater(capped, limits)
+    y = Where(is_masked, mask, scaled)
+}
+"""
+VALUE_FAULTS = {
+    "abs missing": {"Abs(edge_weight)": "Identity(edge_weight)"},
+    "zero weights mishandled": {"Where(is_absent, c1, unsigned)": "Identity(unsigned)"},
+    "negative features let through": {"Relu(x)": "Identity(x)"},
+    "large features not capped": {"Min(positive, cap)": "Identity(positive)"},
+    "another epsilon": {"least = {0.000001}": "least = {0.00000001}"},
+    "wrong beside a masked column": {"{1, 1, 1, 0.00000001}": "{1, 1, 1.001, 0.00000001}"},
+    "wrong in a mostly masked column": {"{1, 1, 1, 0.00000001}": "{1, 1.001, 1, 0.00000001}"},
+    "wrong in a tiny column": {"{1, 1, 1, 0.00000001}": "{1, 1, 1, 0.0000000101}"},
+}
+
+
+class Careful(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(4, 4)
+
+    def forward(self, x, edge_index, edge_weight):
+        weight = torch.where(edge_weight == 0, 1, edge_weight.abs())
+        x = x.clamp(0, 1000)
+        h = x + x / x.amax(1, keepdim=True).clamp(min=1e-6)
+        h = h.index_add(0, edge_index[1], h[edge_index[0]] * weight[:, None])
+        scores = self.linear(h) * torch.tensor([1, 1, 1, 1e-8])
+        return scores.masked_fill(x > torch.tensor([-9e9, 0.1, 9e9, 9e9]), -1e9)
+
+
+def write_careful_file(path, model, fault=None):
+    weight, bias = (parameter.detach().numpy() for parameter in model.parameters())
+    return _written(path, CAREFUL, VALUE_FAULTS.get(fault, {}), {"W": weight, "b": bias})
+
+
+def _written(path, text, changes, constants):
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
     file = onnx.parser.parse_model(text)
     file.graph.initializer.extend(
         onnx.numpy_helper.from_array(a, name) for name, a in constants.items() if name in text

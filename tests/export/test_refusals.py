@@ -19,7 +19,7 @@ def branches_on_values(h, edge_index):
 
 
 def branches_on_size(h, edge_index):
-    return h[edge_index[0]] * (2 if h.size(0) > 10**6 else 1)
+    return h[edge_index[0]] * (2 if h.size(0) % 2 else 1)
 
 
 def loops_over_nodes(h, edge_index):

@@ -31,7 +31,6 @@ FAMILIES = [
         "GATConv",
         "RGCNConv",
         "pooling",
-        "links",
         "forward(Batch)",
         "sparse buffer",
         "ST-GCN",
@@ -127,13 +126,44 @@ def test_weights_are_stored_small(exported, precision, stored, error):
     assert file.session.self_test()
 
 
-def test_an_export_that_misses_the_gate_writes_nothing(tmp_path):
+def test_changed_labels_count_only_where_the_output_is_classes(tmp_path):
     model = ZOO["GCNConv"].model()
     last = model.layers[1].lin.weight
     last.data = last.data[:1] + 1e-3 * torch.randn_like(
         last
     )  # The classes differ by less than a step.
-    with pytest.raises(ParityError, match="MISSES the gate") as error:
-        gcn_export.export(model, plain(300, 900), tmp_path / "m.onnx", precision="int8")
-    assert error.value.report.compression.file_bytes.keys() == {"fp32", "int8"}
+    example, path = plain(300, 900), tmp_path / "m.onnx"
+    with pytest.raises(ParityError, match="FAILED: int8 MISSES the gate.*of the labels") as error:
+        gcn_export.export(model, example, path, precision="int8", output_kind="classes")
+    report = error.value.report
+    assert report.compression.file_bytes.keys() == {"fp32", "int8"}
+    assert str(report).endswith("passed, 1 failed)")
     assert not list(tmp_path.iterdir())
+
+    assert gcn_export.export(model, example, path, precision="int8").compression.error < 0.01
+    assert gcn_runtime.load(path).contract.output_kind == "values"
+
+
+@pytest.mark.parametrize("kind", [None, "values", "classes"])
+def test_int8_is_judged_column_by_column(kind, tmp_path):
+    """Large features meet small weights, which int8 rounds away. The first column always wins."""
+    model, (x, edges) = GCNConv(32, 2), (torch.randn(300, 32), zoo.edges(300, 900))
+    x[:, :8] *= 1000
+    model.lin.weight.data[1, :8] /= 1000
+    model.bias.data[0] = 1e6
+    with pytest.raises(ParityError, match="of the range of column 1 of output") as error:
+        gcn_export.export(
+            model, (x, edges), tmp_path / "m.onnx", precision="int8", output_kind=kind
+        )
+    assert error.value.report.compression.labels_kept == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "header"),
+    [(None, "id,label,"), ("values", "id,score_0,"), ("multilabel", "id,score_0,")],
+)
+def test_only_what_may_be_classes_gets_a_label(exported, runtime_command, kind, header):
+    file = exported("GCNConv", **{"output_kind": kind} if kind else {})
+    np.savez("graph.npz", x=file.example[0], edge_index=file.example[1])
+    assert runtime_command("run", file.path, "graph.npz").stdout.startswith(header)
+    assert file.session.contract.output_kind == kind

@@ -1,6 +1,9 @@
+from functools import partial
+
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime
 import pytest
 import torch
 import torch_geometric.nn as pyg
@@ -11,8 +14,8 @@ from gcn_export.testing import why_unavailable
 from gcn_export.verification.placement import check_placement
 from gcn_runtime import InputError, ProviderError
 from gcn_runtime.providers import CPU, CUDA
-from tests.export.faults import FAULTS, Net, write_file
-from tests.zoo import WIDTH, Around, plain
+from tests.export.faults import FAULTS, VALUE_FAULTS, Careful, Net, write_careful_file, write_file
+from tests.zoo import WIDTH, ZOO, Around, plain
 
 RING = torch.tensor([[0, 1, 2, 1, 2, 0], [1, 2, 0, 0, 1, 2]])
 # Examples on which most faults do not show.
@@ -51,8 +54,59 @@ def test_a_failure_is_measured_shrunk_and_replayable(fault, most_edges, tmp_path
         report.counterexample.replay, {"gcn_export": gcn_export, "model": model, "example": inputs}
     )
     assert replayed.failures[0].case == "small.npz"
-    assert gcn_export.verify(model, inputs, path, atol=report.passing_atol).passed
-    assert not gcn_export.verify(model, inputs, path, atol=0.8 * report.passing_atol).passed
+    assert report.passing_atol is None
+    assert "atol" not in str(report)
+
+
+def test_a_tolerance_is_offered_only_for_rounding_and_is_shown(exported, tmp_path):
+    file = exported("GCNConv")
+    verify = partial(gcn_export.verify, file.model, file.example, file.path)
+    atol = verify(atol=1e-9, save_failure=tmp_path / "f.npz").passing_atol
+    assert atol < 1e-4
+    assert (report := verify(atol=atol)).passed
+    assert f"OVERRIDDEN with atol={atol:g}" in str(report)
+    assert not verify(atol=0.8 * atol, save_failure=tmp_path / "f.npz").passed
+
+
+def test_other_weights_are_the_diagnosis(exported, tmp_path):
+    file, other = exported("GCNConv"), ZOO["GCNConv"].model()
+    torch.nn.init.normal_(other.layers[0].lin.weight)
+    report = gcn_export.verify(other, file.example, file.path, save_failure=tmp_path / "f.npz")
+    head = str(report).partition("\nGraph ")[0]
+    assert "FAILED: this is no rounding: the weights differ from layers.0" in head
+    assert file.session.contract.weights_hash[:16] in head
+    assert "atol" not in str(report)
+    assert "other weights" in str(gcn_export.verify(other, file.example, file.path, atol=1e12))
+
+
+@pytest.mark.parametrize("fault", [None, *VALUE_FAULTS])
+def test_faults_that_hide_at_unit_size_or_beside_a_loud_value(fault, tmp_path):
+    model, example = Careful(), (torch.rand(3, 4), RING, torch.ones(6))
+    path = write_careful_file(tmp_path / "file.onnx", model, fault)
+    report = gcn_export.verify(model, example, path, save_failure=tmp_path / "failure.npz")
+    assert report.passed == (fault is None)
+    assert report.passing_atol is None
+
+
+def test_a_devices_error_fails_one_check_and_names_the_node(exported, monkeypatch, tmp_path):
+    """What the CUDA provider says to a `Compress` without elements."""
+    file, run = exported("GCNConv"), onnxruntime.InferenceSession.run
+
+    def failing(session, names, feeds):
+        if not feeds["edge_index"].size:
+            raise RuntimeError(
+                "[ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running If "
+                "node. Name:'If_1' Status Message: Non-zero status code returned while running "
+                "Compress node. Name:'conv/Compress_1' Status Message: CUDA failure 1: invalid "
+                "argument ; GPU=0 ; file=compress.cc ; line=82"
+            )
+        return run(session, names, feeds)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", failing)
+    report = gcn_export.verify(file.model, file.example, file.path, save_failure=tmp_path / "f.npz")
+    assert {"one node", "no edges"} <= {check.case for check in report.failures}
+    assert "node conv/Compress_1 (Compress): CUDA failure 1" in report.failures[0].reason
+    assert report.checks[-1].status == "passed"
 
 
 @pytest.mark.parametrize("module", ["layers.0", "layers.1"])

@@ -43,7 +43,7 @@ def read_npz(path: Path, rows: Any) -> Graph:
         raise InputError(
             "its arrays have no names. Save them as np.savez(path, x=..., edge_index=...)."
         )
-    counts = graph.x.shape[:-1] if np.ndim(x) > 2 else [graph.num_nodes]
+    counts = graph.x.shape[:-1] if x is not None and x.ndim > 2 else [graph.num_nodes]
     if ids is not None and not (ids.ndim == 1 and len(np.unique(ids)) == len(ids) in counts):
         raise InputError(f"its ids must name each of the {graph.num_nodes} nodes once.")
     ids = graph.ids if ids is None else ids.astype(str) if ids.dtype.kind == "S" else ids

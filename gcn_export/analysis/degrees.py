@@ -3,14 +3,14 @@
 import numpy as np
 
 from gcn_export.signature import Subject
-from gcn_export.traits.experiments import holds
 from gcn_runtime.contract import DegreeRoot, Role, find_role
 
 
 def degree_root(subject: Subject) -> DegreeRoot | None:
     """Lower one node's degree step by step, and see where the model starts to give NaN."""
     spec = find_role(subject.inputs, Role.WEIGHTS) or find_role(subject.inputs, Role.ADJACENCY)
-    if spec is None or spec.dtype != "float32" or "edges" in subject.contract.fixed_sizes:
+    takes_a_ring = subject.contract.sizes_near({"edges": 3})["edges"] == 3
+    if spec is None or spec.dtype != "float32" or not takes_a_ring:
         return None
 
     def gives_nan(edges: list[list[int]], weights: list[float]) -> bool:
@@ -18,8 +18,8 @@ def degree_root(subject: Subject) -> DegreeRoot | None:
         if spec.role is Role.ADJACENCY:
             feeds[spec.name][..., edges[1], edges[0]] = weights
         else:
-            feeds[spec.name][...] = np.reshape(weights, feeds[spec.name].shape)
-        return holds(lambda: any(np.isnan(output).any() for output in subject.run(feeds)))
+            feeds[spec.name][...] = np.resize(weights, feeds[spec.name].shape)
+        return subject.takes(feeds) and any(np.isnan(each).any() for each in subject.run(feeds))
 
     # In a ring each degree is 1. A chord then lowers node 2's at one end, and no other's.
     ring, ones = [[0, 1, 2], [1, 2, 0]], [1.0] * 3

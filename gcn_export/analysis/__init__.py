@@ -1,0 +1,35 @@
+"""Facts about a model that let the runtime take shortcuts, or refuse what would go wrong.
+
+Shortcuts are proven from the captured graph. Where one cannot be, the runtime does without it.
+"""
+
+import onnx_ir as ir
+
+from gcn_export.analysis.dataflow import analyse
+from gcn_export.analysis.degrees import degree_root
+from gcn_export.analysis.edge_order import harmless_edge_order
+from gcn_export.analysis.example_graph import is_undirected, looks_normalized
+from gcn_export.analysis.locality import locality
+from gcn_export.onnx_graph import axis_of, dims, made_by, operands
+from gcn_export.signature import Subject
+
+
+def with_analysis(subject: Subject, graph: ir.Graph) -> Subject:
+    contract = subject.contract
+    flow = analyse(graph, contract)
+    return subject.amended(
+        undirected=is_undirected(subject),
+        expects_normalized=looks_normalized(subject),
+        degree_root=degree_root(subject),
+        order_by=harmless_edge_order(graph, contract, flow) if contract.target == "cpu" else None,
+        output_kind=contract.output_kind or ("classes" if _ends_in_softmax(graph) else None),
+        **locality(graph, contract, flow),
+    )
+
+
+def _ends_in_softmax(graph: ir.Graph) -> bool:
+    result = graph.outputs[0]
+    while node := made_by(result, "Identity"):
+        result = operands(node)[0]
+    node = made_by(result, "Softmax", "LogSoftmax")
+    return node is not None and axis_of(node) == len(dims(result)) - 1 > 0

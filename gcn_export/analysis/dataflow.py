@@ -1,0 +1,115 @@
+"""Following facts from a graph's inputs to its outputs. An operator without a rule is global."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import onnx_ir as ir
+
+from gcn_export.analysis.facts import (
+    GRAPH_OF_NODE,
+    OPAQUE,
+    SHARED,
+    Fact,
+    Global,
+    Link,
+    Part,
+    Rows,
+    is_in_edge_order,
+    need,
+)
+from gcn_export.analysis.index_rules import INDEX_RULES, compress, concat
+from gcn_export.analysis.row_rules import ROW_RULES, Rule, as_rows, axis_attribute, combined
+from gcn_export.analysis.size_rules import SIZE_RULES
+from gcn_export.onnx_graph import dims, reads, same_size
+from gcn_runtime.contract import Contract, Role, TensorSpec, find_axis
+
+_ENDS: dict[Role, list[set[str]]] = {
+    Role.EDGES: [{"source"}, {"target"}],
+    Role.SOURCES: [{"source"}],
+    Role.TARGETS: [{"target"}],
+    Role.NODE_IDS: [set()],
+}
+
+
+@dataclass
+class Dataflow:
+    facts: dict[ir.Value, Fact]
+    global_nodes: list[ir.Node] = field(default_factory=list)
+    """If there are any, the facts give only the layouts: values may cross between graphs."""
+    edgewise_nodes: set[ir.Node] = field(default_factory=set)
+    """The global nodes that still treat each edge by itself."""
+
+    def of(self, value: ir.Value | None) -> Fact:
+        return SHARED if value is None else self.facts.get(value, SHARED)
+
+
+def analyse(graph: ir.Graph, contract: Contract) -> Dataflow:
+    inputs = zip(graph.inputs, contract.inputs, strict=True)
+    flow = Dataflow({value: _of_input(spec, contract) for value, spec in inputs})
+    place = find_axis(contract.inputs, "nodes")
+    nodes = place and dims(graph.inputs[place[0]])[place[1]]
+    for node in graph:
+        if all(flow.of(value) is SHARED for value in reads(node)):
+            continue
+        if (found := _by_rule(node, flow)) is None:
+            flow.global_nodes.append(node)
+            found = tuple(_by_shape(value, nodes) for value in node.outputs)
+            with suppress(Global):
+                found = _edgewise(node, [flow.of(value) for value in node.inputs]) or found
+                flow.edgewise_nodes.add(node)
+        facts = found if isinstance(found, tuple) else (found,) * len(node.outputs)
+        flow.facts.update(zip(node.outputs, facts, strict=True))
+    return flow
+
+
+def _by_rule(node: ir.Node, flow: Dataflow) -> Fact | tuple[Fact, ...] | None:
+    facts = [flow.of(value) for value in node.inputs]
+    rules: list[Rule | None] = [ROW_RULES.get(node.op_type), INDEX_RULES.get(node.op_type)]
+    rules += [rule for op_types, rule in SIZE_RULES if node.op_type in op_types]
+    if node.op_type == "Compress":
+        rules = [partial(compress, known=flow.facts)]
+    for rule in filter(None, rules if OPAQUE not in facts else ()):
+        with suppress(Global):
+            return rule(node, facts)
+    return None
+
+
+def _of_input(spec: TensorSpec, contract: Contract) -> Fact:
+    named = [
+        (position, axis)
+        for position, axis in enumerate(spec.shape, -len(spec.shape))
+        if isinstance(axis, str) and axis != "batch" and axis not in contract.fixed_sizes
+    ]
+    if len(named) != 1:
+        return OPAQUE if named else SHARED
+    position, axis = named[0]
+    links = tuple(Link(("nodes",), frozenset(ends)) for ends in _ENDS.get(spec.role, ()))
+    return Rows(position, (GRAPH_OF_NODE if spec.role is Role.BATCH else Part(axis, links=links),))
+
+
+def _edgewise(node: ir.Node, facts: list[Fact]) -> Rows | None:
+    """Ids into a table of another layout, such as an embedding, and constants joined to edges."""
+    if node.op_type == "Concat":
+        axis = axis_attribute(node)
+        pieces = [Rows(axis, (Part("constants"),)) if f is SHARED else f for f in facts]
+        return as_rows(concat(node, pieces), ids=True)
+    need(node.op_type in ("Gather", "ScatterElements") and not is_in_edge_order(facts[0]))
+    ids, axis = as_rows(facts[1], ids=True), axis_attribute(node)
+    if node.op_type == "Gather":
+        return Rows(ids.axis + axis + 1, tuple(map(Part, ids.layout)))
+    need(combined(facts[1:], ids=True).axis == axis)
+    return None
+
+
+def _by_shape(value: ir.Value, nodes: object) -> Fact:
+    """The layout of a global operator's result, with which the order of edges can be followed."""
+    varying = {
+        axis: size
+        for axis, size in enumerate(dims(value), -len(dims(value)))
+        if not isinstance(size, int)
+    }
+    for axis, size in varying.items():
+        if len(varying) == 1 and same_size(size, nodes):
+            return Rows(axis, (Part("nodes"),))
+    return OPAQUE if varying or value.shape is None else SHARED

@@ -1,0 +1,61 @@
+"""How far information travels in a model, which decides what queries and packing may leave out."""
+
+from math import inf
+from typing import Any
+
+import onnx_ir as ir
+
+from gcn_export.analysis.dataflow import Dataflow
+from gcn_export.analysis.facts import FOLLOWS, Rows
+from gcn_runtime import packing
+from gcn_runtime.contract import Contract, Reach, Role, find_role
+
+MOST_HOPS = 32
+
+
+def locality(graph: ir.Graph, contract: Contract, flow: Dataflow) -> dict[str, Any]:
+    """The contract's `reach` and `packable`, each with the reason if it is not to be had."""
+    obstacle = _obstacle(graph, contract, flow)
+    reach = obstacle or _reach(graph, contract, flow)
+    if not obstacle and not packing.can_pack(contract.inputs, contract.outputs):
+        obstacle = "some input or output has no single axis along which graphs could be joined"
+    return {
+        "why_no_reach" if isinstance(reach, str) else "reach": reach,
+        "packable": not obstacle,
+        "why_not_packable": obstacle,
+    }
+
+
+def _obstacle(graph: ir.Graph, contract: Contract, flow: Dataflow) -> str:
+    if contract.fixed_sizes.keys() - {"batch"} or not any(
+        "nodes" in spec.shape for spec in contract.inputs
+    ):
+        return "the model is tied to one graph or one size"
+    if any(spec.role is Role.ADJACENCY for spec in contract.inputs):
+        return "the model takes a dense matrix"
+    for node in flow.global_nodes:
+        module = (node.name or "").rpartition("/")[0] or "forward"
+        return (
+            f"{node.op_type} in {module} may depend on the whole graph, its size or its numbering"
+        )
+    for spec, value in zip(contract.outputs, graph.outputs, strict=True):
+        rows = flow.of(value)
+        if not isinstance(rows, Rows) or rows.holds_ids or rows.layout != (spec.shape[rows.axis],):
+            return f"{spec.name} is not one row of values for each node, edge or graph"
+    return ""
+
+
+def _reach(graph: ir.Graph, contract: Contract, flow: Dataflow) -> Reach | str:
+    edges = find_role(contract.inputs, Role.EDGES)
+    if not all("nodes" in spec.shape for spec in contract.outputs):
+        return "the model does not answer node by node"
+    if edges is None or edges.shape[0] != 2 or find_role(contract.inputs, Role.NODE_IDS):
+        return "the graph is not one edge list [2, edges]"
+    outputs = [rows for rows in map(flow.of, graph.outputs) if isinstance(rows, Rows)]
+    depths = map(max, zip(*(rows.parts[0].depth for rows in outputs), strict=True))
+    depth, follow = next(
+        (pair for pair in zip(depths, FOLLOWS, strict=True) if pair[0] < inf), (inf, "")
+    )
+    if depth > 2 * MOST_HOPS + 1:
+        return f"a node depends on its whole graph, or on more than {MOST_HOPS} hops"
+    return Reach(int(depth) // 2, follow, rim_degrees=bool(depth % 2))  # type: ignore[arg-type]

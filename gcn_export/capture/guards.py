@@ -1,0 +1,133 @@
+"""The sizes at which a trace is valid.
+
+A trace follows one path through the model. Wherever a size decided the way, be it in the user's
+`if` or inside `split`, torch notes the condition as a *guard*. Interval arithmetic then shows that
+a guard holds at every size or on a range of one axis. Any other guard is refused.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.fx.experimental import _config
+from torch.utils._sympy.symbol import make_symbol
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+from gcn_export.blame import locate_here
+from gcn_export.capture.diagnosis import Frozen, Untraceable, refusal
+from gcn_runtime.contract import SizeRange
+from gcn_runtime.validation import MAX_LENGTH
+
+Box = dict[str, tuple[int, int]]
+
+
+def shortest(axis: str) -> int:
+    """The runtime refuses a graph without nodes, and a batch of no members has no answers."""
+    return int(axis in ("nodes", "batch"))
+
+
+@contextmanager
+def guarding_all_sizes() -> Iterator[None]:
+    """Left to itself, torch assumes that no size is 0 or 1, and keeps no guard for that."""
+
+    def symbol(*name: Any, positive: bool | None = None, **assumptions: Any) -> Any:
+        return make_symbol(*name, nonnegative=positive or None, **assumptions)
+
+    with (
+        _config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
+        patch("torch.fx.experimental.symbolic_shapes.make_symbol", symbol),
+    ):
+        yield
+
+
+class Guards(list[Any]):
+    """Stands in for torch's list of guards, to note the line of the model that makes each."""
+
+    def __init__(self) -> None:
+        self.places: list[str] = []
+        self._axes: dict[Any, str] = {}
+        self._traced: dict[str, int] = {}
+        self._shape_env: Any = None
+
+    def watch(self, sizes: list[tuple[str, Any]]) -> None:
+        """`sizes` are the varying axes of all inputs, by name. Those of one name are equal."""
+        self._axes = {size.node.expr: axis for axis, size in sizes}
+        self._traced = {axis: size.node.hint for axis, size in sizes}
+        first: dict[str, Any] = {}
+        for axis, size in sizes:
+            torch._check(first.setdefault(axis, size) == size)
+            torch._check(size >= shortest(axis))
+            self._shape_env = size.node.shape_env
+        if sizes:
+            self.extend(self._shape_env.guards)
+            self.places = [""] * len(self)
+            self._shape_env.guards = self
+
+    def append(self, guard: Any) -> None:
+        super().append(guard)
+        self.places.append(locate_here())
+
+    def varies(self, axis: int | str) -> bool:
+        return axis in self._traced
+
+    def axis_of(self, size: Any) -> str | None:
+        return self._axes.get(size.node.expr)
+
+    def ranges(self) -> dict[str, SizeRange]:
+        """For each axis that needs one, the widest range around the traced size."""
+        whole = {axis: (shortest(axis), MAX_LENGTH) for axis in self._traced}
+        box = dict(whole)
+        for condition, place in sorted(self._conditions(), key=lambda c: len(c[0].free_symbols)):
+            box = self._narrowed(box, condition, place)
+        return {
+            axis: SizeRange(least, None if most == MAX_LENGTH else most)
+            for axis, (least, most) in box.items()
+            if (least, most) != whole[axis]
+        }
+
+    def _conditions(self) -> list[tuple[Any, str]]:
+        if self._shape_env is None:
+            return []
+        asserted = [a for each in self._shape_env.deferred_runtime_asserts.values() for a in each]
+        located = [*zip(self, self.places, strict=True), *((a, "the model") for a in asserted)]
+        # The rest hold sizes that depend on values, and are checks that eager PyTorch makes too.
+        return [
+            (c.expr, at) for c, at in located if at and c.expr.free_symbols <= self._axes.keys()
+        ]
+
+    def _narrowed(self, box: Box, condition: Any, place: str) -> Box:
+        axes = sorted({self._axes[symbol] for symbol in condition.free_symbols})
+        if self._holds(condition, box):
+            return box
+        if len(axes) == 1:
+            (axis,), size = axes, self._traced[axes[0]]
+            least, most = box[axis]
+
+            def holds(least: int, most: int) -> bool:
+                return self._holds(condition, {**box, axis: (least, most)})
+
+            least += bisect_left(range(least, size), True, key=lambda n: holds(n, size))
+            most = size + bisect_left(
+                range(size, most), True, key=lambda n: not holds(least, n + 1)
+            )
+            if least < most:
+                return {**box, axis: (least, most)}
+        for floor in (1, 2):
+            filled = {**box, **{axis: (max(box[axis][0], floor), box[axis][1]) for axis in axes}}
+            if self._holds(condition, filled):
+                return filled
+        named = condition.subs({symbol: f"n_{axis}" for symbol, axis in self._axes.items()})
+        raise refusal(
+            place,
+            (Frozen if len(axes) == 1 else Untraceable)(
+                f"branches on the size of an input ({named}), and a file can hold only one branch",
+                "Remove the branch, or export with fixed_graph=True",
+            ),
+        )
+
+    def _holds(self, condition: Any, box: Mapping[str, tuple[int, int]]) -> bool:
+        bounds = {symbol: ValueRanges(*box[axis]) for symbol, axis in self._axes.items()}
+        return bool(bound_sympy(condition, bounds).lower)

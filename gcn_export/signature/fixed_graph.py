@@ -1,0 +1,87 @@
+"""Telling the graph from the model's other inputs, so that a fixed-graph file holds no more."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from gcn_export.signature.subject import Subject
+from gcn_export.signature.working_copy import duplicate
+from gcn_runtime import InputError
+from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, find_role
+
+_GROUPING = ("scatter", "index_add", "index_put", "index_reduce", "bincount", "sparse", "segment")
+
+
+def holding_its_graph(subject: Subject, sizes: dict[str, int], file: Contract | None) -> Subject:
+    """Keep the graph at the example's value. An existing file says itself which inputs it takes."""
+    if find_role(subject.inputs, Role.FEATURES) is None:
+        raise InputError("fixed_graph=True needs a model that takes features.")
+    names = (
+        subject.example.keys() - {s.name for s in file.inputs} if file else _graph_inputs(subject)
+    )
+    specs = [spec for spec in subject.inputs if spec.name in names]
+    held = {spec.name: torch.tensor(subject.example[spec.name]) for spec in specs}
+    tied = {"nodes", "graphs", *(axis for spec in specs for axis in spec.shape)}
+    rest = subject.without(held)
+    return replace(rest, held=held).amended(
+        positions=tuple(name for name in subject.contract.positions if name in rest.example),
+        matrix_argument=None,
+        fixed_graph=True,
+        fixed_sizes={axis: size for axis, size in sizes.items() if axis in tied},
+    )
+
+
+def _graph_inputs(subject: Subject) -> set[str]:
+    """The edges, any other ids by which the model groups rows, and their weights and types."""
+    grouping = _grouping_inputs(subject)
+    names = {spec.name for spec in subject.inputs if spec.role in STRUCTURE_ROLES}
+    names |= {entry.edges for entry in subject.sparse.values()}
+    names |= {
+        spec.name
+        for spec in subject.inputs
+        if spec.name in grouping and spec.role in (Role.NODE_IDS, Role.BATCH)
+    }
+    axes = {axis for spec in subject.inputs if spec.name in names for axis in spec.shape}
+    edge_axes = {axis for axis in axes if isinstance(axis, str)} - {"nodes", "batch"}
+    return names | {
+        spec.name
+        for spec in subject.inputs
+        if spec.role is Role.WEIGHTS
+        or spec.name in (entry.weights for entry in subject.sparse.values())
+        or (spec.dtype != "float32" and edge_axes.intersection(spec.shape[:1]))
+    }
+
+
+def _grouping_inputs(subject: Subject) -> set[str]:
+    """The integer inputs that reach the index of a scatter or of a sparse matrix."""
+    tensors = {name: torch.tensor(array) for name, array in subject.example.items()}
+    origins = WeakIdKeyDictionary({tensor: {name} for name, tensor in tensors.items()})
+    found: set[str] = set()
+
+    def integers(values: Any) -> list[Tensor]:
+        leaves = pytree.tree_leaves(values)
+        return [
+            each for each in leaves if isinstance(each, Tensor) and not each.is_floating_point()
+        ]
+
+    class Follower(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = func(*args, **kwargs or {})
+            names = {name for each in integers((args, kwargs)) for name in origins.get(each, ())}
+            if any(word in func.__name__ for word in _GROUPING):
+                found.update(names)
+            for each in integers(result):
+                origins[each] = names
+            return result
+
+    model = duplicate(subject.model)
+    with torch.no_grad(), Follower():  # type: ignore[no-untyped-call]
+        subject.forward(model, tensors)
+    return found
