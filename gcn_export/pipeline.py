@@ -77,7 +77,7 @@ def _captured(subject: Subject) -> tuple[Subject, ir.Model]:
     tidy(model)
     subject = without_unused_inputs(subject, model.graph)
     require_no_stale_graph(subject)
-    subject = with_analysis(subject, model.graph)
+    subject = with_analysis(subject, model)
     return subject.amended(self_tests=tuple(record_self_tests(subject))), model
 
 

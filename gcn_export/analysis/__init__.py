@@ -4,6 +4,7 @@ Shortcuts are proven from the captured graph. Where one cannot be, the runtime d
 """
 
 import onnx_ir as ir
+from onnx_ir.passes import common
 
 from gcn_export.analysis.dataflow import analyse
 from gcn_export.analysis.degrees import degree_root
@@ -14,7 +15,11 @@ from gcn_export.onnx_graph import axis_of, dims, made_by, operands
 from gcn_export.signature import Subject
 
 
-def with_analysis(subject: Subject, graph: ir.Graph) -> Subject:
+def with_analysis(subject: Subject, model: ir.Model) -> Subject:
+    # torch gives no shapes to the values inside an operator's translation.
+    graph = common.ShapeInferencePass(check_type=False, strict_mode=False)(
+        model.clone()
+    ).model.graph
     contract = subject.contract
     flow = analyse(graph, contract)
     return subject.amended(

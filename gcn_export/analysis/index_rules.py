@@ -57,10 +57,26 @@ def _looked_up(table: Rows, ids: Part) -> Part:
 
 
 def scatter(node: ir.Node, facts: Facts) -> Fact:
-    start, index, axis = as_rows(facts[0]), as_rows(facts[1], ids=True), axis_attribute(node)
-    if axis != start.axis:
-        return combined([start, index, as_rows(facts[2])])
-    messages = combined([index, as_rows(facts[2])], ids=True)
+    start, index, updates = as_rows(facts[0]), as_rows(facts[1], ids=True), as_rows(facts[2])
+    if axis_attribute(node) != start.axis:
+        return combined([start, index, updates])
+    return _sent(start, index, updates)
+
+
+def assign(node: ir.Node, facts: Facts) -> Fact:
+    """`ScatterND`, as in `x[:, 2:4] = y`: it writes fixed columns, or each row to its own place."""
+    start, updates, rank = as_rows(facts[0]), as_rows(facts[2]), rank_of(node.inputs[0])
+    need(dims(node.inputs[1])[1:] == (1,))
+    if facts[1] is SHARED:
+        need(start.axis != -rank)
+        return combined([start, updates])
+    index = as_rows(facts[1], ids=True)
+    need(start.axis == -rank and all(link.ends is None for p in index.parts for link in p.links))
+    return _sent(start, replace(index, axis=start.axis), updates)
+
+
+def _sent(start: Rows, index: Rows, updates: Rows) -> Rows:
+    axis, messages = start.axis, combined([index, updates], ids=True)
     need(messages.axis == axis and messages.layout == index.layout)
     parts = list(start.parts)
     for ids, sent in zip(index.parts, messages.parts, strict=True):
@@ -87,6 +103,16 @@ def compress(node: ir.Node, facts: Facts, known: dict[ir.Value, Fact]) -> Fact:
             part = replace(part, links=tuple(loops))  # Only self-loops are left.
         parts.append(replace(part.deepened(test.depth), space=Kept(test.space, mask)))
     return Rows(axis, tuple(parts))
+
+
+def non_zero(node: ir.Node, facts: Facts) -> Fact:
+    mask = as_rows(facts[0])
+    need(rank_of(node.inputs[0]) == 1 and None not in mask.layout)
+    parts = (
+        Part(Kept(part.space, node.inputs[0]), part.depth, (Link(mask.layout, None, number),))
+        for number, part in enumerate(mask.parts)
+    )
+    return Rows(-1, tuple(parts))
 
 
 def concat(node: ir.Node, facts: Facts) -> Fact:
@@ -151,6 +177,8 @@ INDEX_RULES: dict[str, Rule] = {
     "Gather": gather,
     "GatherElements": gather_elements,
     "ScatterElements": scatter,
+    "ScatterND": assign,
+    "NonZero": non_zero,
     "Concat": concat,
     "Slice": slice_,
     "Coalesce": coalesce,

@@ -153,7 +153,7 @@ def _convolved_axes(node: ir.Node) -> list[int]:
     kernel = node.attributes.get_ints("kernel_shape") or dims(node.inputs[1])[2:]
     strides = node.attributes.get_ints("strides", [1] * len(kernel))
     pads = node.attributes.get_ints("pads", [0] * 2 * len(kernel))
-    need(kernel)
+    need(kernel and len(node.outputs) == 1)  # A second output numbers places across all rows.
     windows = zip(kernel, strides, pads, pads[len(kernel) :], strict=False)
     return [1, *(axis for axis, window in enumerate(windows, 2) if window != (1, 1, 0, 0))]
 

@@ -46,7 +46,9 @@ def guarding_all_sizes() -> Iterator[None]:
 class Guards(list[Any]):
     """Stands in for torch's list of guards, to note the line of the model that makes each."""
 
-    def __init__(self) -> None:
+    def __init__(self, least: int) -> None:
+        """The trace assumes that no size is below `least`, without a guard."""
+        self._least = least
         self.places: list[str] = []
         self._axes: dict[Any, str] = {}
         self._traced: dict[str, int] = {}
@@ -79,7 +81,7 @@ class Guards(list[Any]):
     def ranges(self) -> dict[str, SizeRange]:
         """For each axis that needs one, the widest range around the traced size."""
         whole = {axis: (shortest(axis), MAX_LENGTH) for axis in self._traced}
-        box = dict(whole)
+        box = {axis: (max(least, self._least), most) for axis, (least, most) in whole.items()}
         for condition, place in sorted(self._conditions(), key=lambda c: len(c[0].free_symbols)):
             box = self._narrowed(box, condition, place)
         return {

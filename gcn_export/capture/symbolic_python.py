@@ -18,11 +18,13 @@ from torch.fx.experimental.symbolic_shapes import (
     has_free_unbacked_symbols,
     statically_known_true,
 )
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from gcn_export.blame import is_model_code, locate_here, package_of
 from gcn_export.capture.diagnosis import Frozen
 from gcn_export.capture.observing import Observed
 from gcn_export.capture.pyg import twin_of
+from gcn_runtime.validation import MAX_LENGTH
 
 
 class Selections:
@@ -118,14 +120,16 @@ def _guarded(kind: type, method: str, decide: Callable[[Any, FrameType], bool | 
 
 
 def _for_any_filled_size(condition: Any) -> bool | None:
+    """The answer to a question about one selection's length, if it is the same from 1 upwards."""
     symbols = condition.expr.free_symbols
-    if not symbols <= condition.shape_env.size_like or condition.hint is not None:
+    if (
+        len(symbols) != 1
+        or condition.hint is not None
+        or not symbols <= condition.shape_env.size_like
+    ):
         return None
-    answers = {bool(condition.expr.subs(dict.fromkeys(symbols, size))) for size in (1, 2, 2**31)}
-    is_about_emptiness = len(answers) == 1 and not {
-        abs(n) for n in condition.expr.atoms() - symbols
-    } - {0, 1}
-    return answers.pop() if is_about_emptiness and len(symbols) == 1 else None
+    answers = bound_sympy(condition.expr, dict.fromkeys(symbols, ValueRanges(1, MAX_LENGTH)))
+    return bool(answers.lower) if answers.is_singleton() else None
 
 
 def _refuse_number(size: torch.SymInt, caller: FrameType) -> None:

@@ -1,5 +1,6 @@
 """One run of `torch.export` over the user's own code, with a record of what it assumed."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,12 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from gcn_export.blame import is_model_code
-from gcn_export.capture.diagnosis import explaining_trace
+from gcn_export.capture.diagnosis import Untraceable, explaining_trace
 from gcn_export.capture.guards import Guards, guarding_all_sizes
 from gcn_export.capture.observing import Observed, observing
 from gcn_export.capture.rerouting import Rerouting
 from gcn_export.capture.sparse import SparseAttributes
 from gcn_export.capture.symbolic_python import Selections, symbolic_python
+from gcn_export.errors import ExportError
 from gcn_export.signature import Subject
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime.contract import Feeds
@@ -29,6 +31,18 @@ class Trace:
 
 def trace(subject: Subject, feeds: Feeds, *, empty_at: str | None = None) -> Trace:
     """The path that `feeds` take. Selections count as filled, but for the first at `empty_at`."""
+    try:
+        return _trace(subject, feeds, empty_at, least=0)
+    except ExportError as error:
+        if isinstance(error.__cause__, Untraceable):
+            raise
+        # Some code traces only if sizes are known to be large: `x - x[:1]` needs a row to be there.
+        with suppress(ExportError):
+            return _trace(subject, feeds, empty_at, least=2)
+        raise
+
+
+def _trace(subject: Subject, feeds: Feeds, empty_at: str | None, *, least: int) -> Trace:
     tensors = tuple(torch.tensor(feeds[spec.name]) for spec in subject.inputs)
     dynamic = tuple(
         {n: torch.export.Dim.DYNAMIC for n, axis in enumerate(spec.shape) if subject.varies(axis)}
@@ -37,8 +51,8 @@ def trace(subject: Subject, feeds: Feeds, *, empty_at: str | None = None) -> Tra
     eager, selections = Observed(), Selections(empty_at)
     with explaining_trace(), torch.no_grad():
         subject.run(feeds, mode=observing(is_model_code, eager))
-        traced = _Traced(subject, eager)
-        with guarding_all_sizes(), symbolic_python(eager, selections):
+        traced = _Traced(subject, eager, Guards(least))
+        with nullcontext() if least else guarding_all_sizes(), symbolic_python(eager, selections):
             program = torch.export.export(traced, tensors, dynamic_shapes=(dynamic,), strict=False)
     return Trace(program, feeds, traced.guards, selections.asked)
 
@@ -46,15 +60,14 @@ def trace(subject: Subject, feeds: Feeds, *, empty_at: str | None = None) -> Tra
 class _Traced(nn.Module):
     """The subject as a module that takes the file's inputs."""
 
-    def __init__(self, subject: Subject, eager: Observed) -> None:
+    def __init__(self, subject: Subject, eager: Observed, guards: Guards) -> None:
         super().__init__()
-        self.subject, self.eager = subject, eager
+        self.subject, self.eager, self.guards = subject, eager, guards
         self.model = duplicate(subject.model)
         self.sparse_attributes = SparseAttributes(self.model)
         self.held = nn.Module()
         for name, tensor in subject.held.items():
             self.held.register_buffer(name, tensor)
-        self.guards = Guards()
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         subject = replace(self.subject, held=dict(self.held.named_buffers()))

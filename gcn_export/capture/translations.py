@@ -26,12 +26,12 @@ _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin"
 
 def index(self: Value, indices: Sequence[Value]) -> Value:
     """`x[ids]`, `x[:, mask]` and every other advanced index."""
-    axis = _only_indexed_axis(indices)
-    if axis is None:
+    axis, *others = (axis for axis, each in enumerate(indices) if each is not None)
+    if not others and indices[axis].dtype != ir.DataType.BOOL:
+        return op.Gather(self, indices[axis], axis=axis)
+    if _only_indexed_axis(indices) is None:
         return stock.aten_index(self, _without_masks(indices))
-    if indices[axis].dtype == ir.DataType.BOOL:
-        return op.Compress(self, indices[axis], axis=axis)
-    return op.Gather(self, indices[axis], axis=axis)
+    return op.Compress(self, indices[axis], axis=axis)
 
 
 def index_put(

@@ -9,13 +9,12 @@ INT32 = ir.DataType.INT32
 INT64 = ir.DataType.INT64
 
 
-def stable_order(ops: Ops, keys: ir.Value, falls: ir.Value | None = None) -> ir.Value:
-    """`argsort(keys, stable=True)` for int32 keys that are not negative.
-
-    Nothing is sorted unless some of `falls` is true, which by default says where the keys fall.
-    """
-    length, (before, ended) = ops.Shape(keys), _neighbours(ops, keys)
-    falls = falls or ops.Greater(before, ended)
+def stable_order(ops: Ops, keys: ir.Value, dtype: type[np.signedinteger] = np.int32) -> ir.Value:
+    """`argsort(keys, stable=True)` as int32, for keys of `dtype` that are not negative."""
+    length, last = ops.Shape(keys), np.array([np.iinfo(dtype).max], dtype)
+    # A last key keeps every tensor from being empty, which some runtimes reject.
+    ended = ops.Concat(keys, last, axis=0)
+    falls = ops.Greater(ops.Concat(np.zeros(1, dtype), keys, axis=0), ended)
     is_unsorted = ops.Cast(ops.ReduceMax(ops.Cast(falls, to=INT32)), to=INT64)
     # Either all keys are sorted or only the first, which is free and needs no `If`.
     picked = ops.Add(ops.Mul(length, is_unsorted), 1)
@@ -29,24 +28,28 @@ def positions(ops: Ops, length: ir.Value) -> ir.Value:
     return ops.Range(np.int32(0), ops.Cast(ops.Squeeze(length, [0]), to=INT32), np.int32(1))
 
 
-def _neighbours(ops: Ops, keys: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """`keys` after a least key, and before a greatest. Some runtimes reject empty tensors."""
-    least, greatest = (np.array([key], np.int32) for key in (-1, np.iinfo(np.int32).max))
-    return ops.Concat(least, keys, axis=0), ops.Concat(keys, greatest, axis=0)
+def _row_major_order(ops: Ops, rows: ir.Value, columns: ir.Value) -> ir.Value:
+    """One key, row * width + column, would overflow in OpenVINO, whose int64 has 32 bits.
+
+    Where it would, a first sort is by column and a second by row. Elsewhere the first has nothing
+    to do, and the second is by that key.
+    """
+    height, width = (ops.Add(ops.ReduceMax(ops.Concat(v, [0], axis=0)), 1) for v in (rows, columns))
+    fits = ops.Cast(ops.Equal(ops.Div(ops.Mul(height, width), width), height), to=INT64)
+    in_key = ops.Mul(columns, fits)
+    first = stable_order(ops, ops.Sub(columns, in_key), np.int64)
+    keys = ops.Add(ops.Mul(rows, ops.Max(ops.Mul(width, fits), [1])), in_key)
+    return ops.GatherElements(first, stable_order(ops, ops.GatherElements(keys, first), np.int64))
 
 
 def lower_coalesce(node: ir.Node, ops: Ops) -> None:
-    """Sort by column and then by row. One key for both would overflow where integers are int32."""
     if node.op_type != "Coalesce":
         return
     rows, columns, values = operands(node)
-    major, minor = ops.Cast(rows, to=INT32), ops.Cast(columns, to=INT32)
-    of_major, of_minor = _neighbours(ops, major), _neighbours(ops, minor)
-    falls = ops.Or(ops.Greater(*of_major), ops.And(ops.Equal(*of_major), ops.Greater(*of_minor)))
-    order = stable_order(ops, minor, falls)
-    order = ops.GatherElements(order, stable_order(ops, ops.GatherElements(major, order)))
-    repeats = (ops.Equal(*_neighbours(ops, ops.GatherElements(k, order))) for k in (major, minor))
-    is_new = ops.Slice(ops.Not(ops.And(*repeats)), [0], [-1])
+    order = _row_major_order(ops, rows, columns)
+    ordered = (ops.GatherElements(ends, order) for ends in (rows, columns))
+    repeats = (ops.Equal(v, ops.Slice(ops.Concat([-1], v, axis=0), [0], [-1])) for v in ordered)
+    is_new = ops.Not(ops.And(*repeats))
     firsts = ops.Compress(order, is_new, axis=0)
     group = ops.Sub(ops.CumSum(ops.Cast(is_new, to=INT32), 0), np.int32(1))
     zeros = ops.full(ops.Shape(firsts), np.float32(0))

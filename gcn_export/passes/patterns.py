@@ -53,7 +53,8 @@ def as_vector(ops: Ops, value: ir.Value) -> ir.Value:
     if len(dims(inner)) == 1:
         return inner
     vector = ops.Reshape(value, [-1])
-    vector.shape, vector.type = ir.Shape([size for size in dims(value) if size != 1]), value.type
+    length = [size for size in dims(value) if size != 1] or [1]
+    vector.shape, vector.type = ir.Shape(length), value.type
     return vector
 
 

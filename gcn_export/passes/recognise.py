@@ -12,7 +12,14 @@ import onnx_ir as ir
 from gcn_export.aggregate import Aggregate
 from gcn_export.onnx_graph import Ops, axis_of, dims, made_by, operands, same_shape
 from gcn_export.passes.magnitudes import is_moderate
-from gcn_export.passes.patterns import as_vector, factors_of, fill_of, lies_along, product
+from gcn_export.passes.patterns import (
+    as_vector,
+    factors_of,
+    fill_of,
+    lies_along,
+    product,
+    unexpanded,
+)
 
 _COMBINERS = {"add": ("Add", 0.0), "max": ("Max", -np.inf), "min": ("Min", np.inf)}
 
@@ -26,7 +33,8 @@ def recognise_aggregate(node: ir.Node, ops: Ops) -> ir.Value | None:
     start, index, messages = operands(node)
     shape = dims(node.outputs[0])
     axis, rank = node.attributes.get_int("axis", 0) % max(len(shape), 1), len(shape)
-    if not lies_along(index, axis, rank):
+    is_one_edge = dims(index)[axis:][:1] == (1,) and set(dims(unexpanded(index))) <= {1}
+    if not (lies_along(index, axis, rank) or is_one_edge):
         return None  # Each element has a target of its own.
     if not same_shape(_without(dims(messages), axis), _without(shape, axis)):
         return None  # The messages cover only some of the columns.

@@ -21,6 +21,7 @@ def tidy(model: ir.Model) -> None:
         onnx_shape_inference=True,
         input_size_limit=SHAPE_SIZED,
         output_size_limit=SHAPE_SIZED,
+        should_fold=lambda node: False if _spreads_a_vector(node) else None,
     )
     apply(_skip_no_op, model.graph)
     apply(_keep_length_as_vector, model.graph)
@@ -38,6 +39,11 @@ def share(model: ir.Model) -> None:
     common.DeduplicateHashedInitializersPass()(model)
     common.CommonSubexpressionEliminationPass()(model)
     common.RemoveUnusedNodesPass()(model)
+
+
+def _spreads_a_vector(node: ir.Node) -> bool:
+    """However few they are, ids that are spread over columns must be seen to be so."""
+    return node.op_type in ("Expand", "Tile") and len(dims(node.outputs[0])) > 1
 
 
 def _skip_no_op(node: ir.Node, ops: Ops) -> ir.Value | None:

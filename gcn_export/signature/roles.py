@@ -62,10 +62,11 @@ def assign_roles(leaves: Mapping[str, Tensor]) -> Roles:
     roles, rest = Roles(), dict(leaves)
     features = _features_among(leaves)
     x = rest.pop(features).to_dense() if features else None
+    may_be_two_nodes = x is None or 2 in x.shape[: max(x.dim() - 1, 1)]
     for name, tensor in list(rest.items()):
         if tensor.layout != torch.strided:
             _add_sparse(roles, name, rest.pop(name), taken=set(leaves))
-        elif _is_id_pairs(tensor, x) and not _is_matrix(name, tensor, None):
+        elif _is_id_pairs(tensor, x) and not (may_be_two_nodes and _is_matrix(name, tensor, None)):
             _add_id_pairs(roles, name, rest.pop(name))
     for name, tensor in list(rest.items()):
         if _is_matrix(name, tensor, None if roles.has(Role.EDGES) else x):

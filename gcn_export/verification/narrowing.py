@@ -6,13 +6,13 @@ import numpy as np
 
 from gcn_export.report import Check
 from gcn_export.signature import Subject
-from gcn_export.signature.working_copy import duplicate
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import measure
 from gcn_export.verification.reference import Reference, Tolerance, run_exactly
 
-# The noise is not measured again here, since moving the inputs' last bit is the very effect sought.
-LUCK = 10
+# Multiples of the derived tolerance. It is not refined here, since moving the inputs' last bit is
+# the very effect sought. And float32's noise excuses only so much in a model that does without it.
+WITH_NOISE, WITHOUT_NOISE = 10, 100
 
 
 def check_narrowing(subject: Subject, example: Case, tolerance: Tolerance) -> Check | None:
@@ -21,17 +21,19 @@ def check_narrowing(subject: Subject, example: Case, tolerance: Tolerance) -> Ch
         return None
     model, feeds = subject.in_float64
     wide = replace(subject, model=model, held={})
-    given = (
-        wide.run(feeds, model=duplicate(model)) if wide.takes(feeds) else run_exactly(wide, feeds)
-    )
     reference = Reference(subject, example.feeds)
+    runs_as_given = wide.takes(feeds)  # A float32 layer rejects a float64 example.
+    given = wide.run(feeds) if runs_as_given else run_exactly(wide, feeds)
+    narrowed = reference.single if runs_as_given else reference.exact
     check = Check(Check.AS_GIVEN, "cpu", "failed", example.nodes, example.edge_count)
-    if [a.shape for a in given] != [a.shape for a in reference.exact]:
+    if [a.shape for a in given] != [a.shape for a in narrowed]:
         return replace(check, reason="an output changes its shape in float32")
     differences = []
     for n, spec in enumerate(subject.contract.outputs):
-        allowed = reference.allowed(n, tolerance) * (LUCK if tolerance.is_derived else 1)
-        found = measure(spec, reference.exact[n], given[n], given[n], np.asarray(allowed))
-        differences.append(found)
+        allowed = reference.allowed(n, tolerance)
+        if tolerance.is_derived and spec.dtype == "float32":
+            quiet = reference.allowed(n, tolerance, with_noise=False)
+            allowed = np.minimum(WITH_NOISE * allowed, WITHOUT_NOISE * quiet)
+        differences.append(measure(spec, narrowed[n], given[n], given[n], allowed))
     worst = max(differences, key=lambda each: each.budget_used)
     return replace(check, status="failed" if worst.budget_used > 1 else "passed", difference=worst)

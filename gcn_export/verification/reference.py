@@ -90,9 +90,9 @@ class Reference:
         self._noise = [_distance(a, b) for a, b in zip(self.single, self.exact, strict=True)]
         self._is_refined = False
 
-    def allowed(self, output: int, tolerance: Tolerance) -> Array:
+    def allowed(self, output: int, tolerance: Tolerance, *, with_noise: bool = True) -> Array:
         """The error that each element of an output may have."""
-        exact, noise = self.exact[output], self._noise[output]
+        exact, noise = self.exact[output], self._noise[output] * with_noise
         size = _size(exact)
         if not tolerance.is_derived:
             return np.asarray((tolerance.atol or 0) + (tolerance.rtol or 0) * size)

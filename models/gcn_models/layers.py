@@ -144,5 +144,5 @@ class _LazyGlorot(nn.LazyLinear):
 
 
 def _reset_glorot(linear: nn.Linear) -> None:
-    if not nn.parameter.is_lazy(linear.weight):
+    if not nn.parameter.is_lazy(linear.weight) and linear.weight.numel():
         nn.init.xavier_uniform_(linear.weight)

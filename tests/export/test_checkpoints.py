@@ -1,12 +1,12 @@
 import argparse
 import pathlib
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 
 import numpy as np
 import pytest
 import torch
 import torch_geometric.nn as pyg
-from safetensors.torch import save_file
+from safetensors.torch import save_file, save_model
 
 from gcn_export.loading.checkpoint_files import read_checkpoint
 from gcn_export.loading.weights import load_weights
@@ -33,6 +33,11 @@ def as_pyg_1(state):
 COMPANIONS = {
     "best": np.float64(0.8),
     "history": np.arange(3),
+    "torch": torch.__version__,
+    "recent": deque([0.5, 0.4], maxlen=5),
+    "scores": {pathlib.Path("a"): 1, pathlib.Path("b"): 2},
+    "counts": defaultdict(list, losses=[1.0]),
+    "others": [{1, 2}, frozenset("a"), b"bytes", range(3), torch.device("cpu"), torch.float16],
     "args": argparse.Namespace(out=pathlib.Path("runs"), lr=0.1),
 }
 LAYOUTS = {
@@ -67,6 +72,49 @@ def test_layouts(layout, tmp_path, monkeypatch):
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+def test_later_pickle_protocols(protocol, zipped, tmp_path):
+    state, model, path = network().state_dict(), network(), tmp_path / "w.pt"
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
+    torch.save({"net": state, **COMPANIONS}, path, **options)
+    load_weights(model, path)
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+
+
+class Scaled(torch.nn.Linear):
+    scale = None
+
+    def get_extra_state(self):
+        return {"scale": self.scale}
+
+    def set_extra_state(self, state):
+        self.scale = state["scale"]
+
+
+def test_extra_state_is_loaded_whole_or_refused(tmp_path):
+    saved, model, path = Scaled(2, 2), Scaled(2, 2), tmp_path / "w.pt"
+    saved.scale = (0.5, "row")
+    torch.save({"model": prefixed("module.", saved.state_dict())}, path)
+    load_weights(model, path)
+    assert model.scale == saved.scale
+    saved.scale = np.ones(2)
+    torch.save(saved.state_dict(), path)
+    with pytest.raises(InputError, match=r"_extra_state in .* cannot be loaded"):
+        load_weights(model, path)
+
+
+def test_tied_weights_in_safetensors(tmp_path):
+    def tied():
+        layer = torch.nn.Linear(2, 2)
+        return torch.nn.Sequential(layer, torch.nn.Linear(2, 2), layer)
+
+    saved, model = tied(), tied()
+    save_model(saved, tmp_path / "w.safetensors")
+    load_weights(model, tmp_path / "w.safetensors")
+    torch.testing.assert_close(model.state_dict(), saved.state_dict(), rtol=0, atol=0)
+
+
 def test_a_mismatch_lists_keys_and_shapes(tmp_path):
     state = network().state_dict()
     del state["cheb.bias"]
@@ -88,19 +136,20 @@ def test_two_sets_of_weights_are_a_question(tmp_path):
     torch.testing.assert_close(model.state_dict(), ema)
 
 
-@pytest.mark.parametrize("runner", ["eval", "numpy"])
-def test_no_code_runs(runner, tmp_path):
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("runner", ["eval", "numpy", "torch"])
+def test_no_code_runs(runner, protocol, tmp_path):
     mark = tmp_path / "sprung.npy"
 
     class Trap:
         def __reduce__(self):
-            return (
-                (eval, (f"open({str(mark)!r}, 'w')",))
-                if runner == "eval"
-                else (np.save, (str(mark), 1))
-            )
+            return {
+                "eval": (eval, (f"open({str(mark)!r}, 'w')",)),
+                "numpy": (np.save, (str(mark), 1)),
+                "torch": (torch.save, (1, str(mark))),
+            }[runner]
 
-    torch.save({"trap": Trap()}, tmp_path / "w.pt")
+    torch.save({"trap": Trap()}, tmp_path / "w.pt", pickle_protocol=protocol)
     with pytest.raises(InputError):
         load_weights(network(), tmp_path / "w.pt")
     assert not mark.exists()

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,6 +43,9 @@ def test_training_on_ones_own_graphs(export_command):
         "train", "--task", "graph", "--graph", "graphs.npz", "--epochs", 20, "--json"
     )
     assert json.loads(result.stdout)["test_score"] == 1
+    assert Path("gcn.safetensors").stat().st_mode == Path("graphs.npz").stat().st_mode
+    report = json.loads(export_command("verify", "gcn.safetensors", "gcn.onnx", "--json").stdout)
+    assert report["sources"]["example"].startswith("a random graph")
 
 
 def test_an_interrupted_training_leaves_no_file(club, folder, export_command, monkeypatch):

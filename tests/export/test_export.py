@@ -1,9 +1,15 @@
 """What `export` promises of its file, the caller's model and the example."""
 
 import copy
+import cProfile
+import logging
+import pstats
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
@@ -15,6 +21,7 @@ import gcn_export
 import gcn_models
 import gcn_runtime
 from gcn_export import ExportError
+from gcn_export.onnx_graph import Ops
 from tests import zoo
 from tests.zoo import WIDTH, ZOO, plain
 
@@ -122,3 +129,50 @@ def test_a_successful_export_prints_nothing(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
     )
     assert (result.stdout, result.stderr) == (b"", b"")
+
+
+class Passing(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.drop, self.conv = torch.nn.Dropout(), pyg.GCNConv(WIDTH, 4)
+
+    def forward(self, new_x, _1):
+        return self.conv(self.drop(new_x), _1)
+
+
+def test_inputs_may_have_any_name(tmp_path):
+    model, (x, edges) = Passing().eval(), plain(9, 20)
+    gcn_export.export(model, (x, edges), tmp_path / "m.onnx")
+    got = gcn_runtime.load(tmp_path / "m.onnx")(new_x=x, _1=edges)
+    assert_allclose(got, model(x, edges).detach(), atol=1e-5)
+
+
+def test_exports_on_two_threads_leave_the_process_as_it_was(tmp_path):
+    def state():
+        hooks = sys.stderr, sys.getprofile(), sys.gettrace(), torch.SymBool.__bool__
+        return *hooks, logging.root.manager.disable, list(warnings.filters)
+
+    def export(name):
+        before = state() if name == "profiled" else None
+        report = gcn_export.export(models[name], example, tmp_path / name)
+        return report.passed and before in (None, state())
+
+    models = {name: pyg.SAGEConv(WIDTH, 2) for name in ("a", "b", "profiled")}
+    example = plain(9, 20)
+    assert export("a")  # Its first imports add filters for warnings.
+    before = state()
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(export, "ab"))
+    assert state() == before
+    with cProfile.Profile() as profile:
+        assert export("profiled")
+    assert "check_file" in pstats.Stats(profile).get_stats_profile().func_profiles
+
+
+def test_constants_are_int64_where_numpy_would_choose_int32(monkeypatch):
+    """As numpy 1 does on Windows."""
+    asarray, ops = np.asarray, Ops(ir.Graph([], [], nodes=[]))
+    narrow = lambda value: asarray(value, np.int32 if isinstance(value, int | list) else None)  # noqa: E731
+    monkeypatch.setattr(np, "asarray", narrow)
+    types = [ops.constant(value).dtype for value in (1, [0, -1], np.int32(1))]
+    assert types == [ir.DataType.INT64, ir.DataType.INT64, ir.DataType.INT32]

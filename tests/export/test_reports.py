@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shlex
@@ -65,6 +66,55 @@ def test_the_page_in_a_browser(failed, folder):
         assert page.locator("#drawing circle").count() == failed["counterexample"]["nodes"]
         assert page.locator("#chart circle").count() > 20
         assert page.locator("#chart").is_visible()
+        for width in (390, 700):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.evaluate(LINES_IN_A_CELL) == 1
+
+
+LINES_IN_A_CELL = """Math.max(...[...document.querySelectorAll("td + td")].map(cell => {
+    const text = document.createRange();
+    text.selectNodeContents(cell);
+    return text.getClientRects().length;
+}))"""
+
+
+def test_every_form_leads_with_what_was_compared_then_the_verdict(failed, folder):
+    sources = failed["sources"]
+    checkpoint = hashlib.sha256((folder / "w.pt").read_bytes()).hexdigest()
+    assert (
+        sources["file_hash"] == hashlib.sha256((folder / "bad one.onnx").read_bytes()).hexdigest()
+    )
+    for name in ("r.md", "r.html", "r.xml"):
+        text = (
+            (folder / name).read_text().partition("<system-out>" * (name == "r.xml") or "Model")[2]
+        )
+        parts = (MODEL[0], checkpoint, "example.npz", "derived", "onnxruntime", sources["date"])
+        places = [text.index(part) for part in (*parts, "more than float32 rounding", "Next")]
+        assert places == sorted(places)
+
+
+def test_an_error_replaces_old_reports(failed, folder, export_command):
+    reports = ("--junit", "r.xml", "--markdown", "r.md", "--html", "r.html")
+    export_command("verify", *MODEL, "good.onnx", *reports)
+    export_command("verify", *MODEL, "absent.onnx", *reports, code=2)
+    for name in reports[1::2]:
+        text = (folder / name).read_text()
+        assert "absent.onnx: No such file" in text
+        assert "PASSED" not in text
+    assert ElementTree.parse("r.xml").find("testsuite").get("failures") == "1"
+
+
+def test_random_weights_are_remarked_and_graphs_of_one_name_told_apart(folder, export_command):
+    x, edges, batch = EXAMPLES["zeros on a ring"]
+    for name in ("a", "b"):
+        (folder / name).mkdir()
+        np.savez(f"{name}/g.npz", x=x, edge_index=edges, batch=batch)
+    graphs = ("--example", "a/g.npz", "--graph", "a/g.npz", "--graph", "b/g.npz")
+    result = export_command("export", MODEL[0], *graphs, "--junit", "r.xml")
+    assert "no checkpoint was loaded" in result.stdout
+    names = [case.get("name") for case in ElementTree.parse("r.xml").iter("testcase")]
+    assert len(set(names)) == len(names)
 
 
 USERS_TESTS = """

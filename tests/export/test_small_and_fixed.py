@@ -69,7 +69,7 @@ def test_hubs_of_a_fixed_graph_share_dense_blocks(name, tmp_path):
     model, (x, edges, *weights) = ZOO[name].model().eval(), ZOO[name].inputs(1500, 20_000)
     edges = edges**4 // 1500**3  # Hubs at both ends, with edges repeated past what a byte counts.
     report = gcn_export.export(model, (x, edges, *weights), tmp_path / "m.onnx", fixed_graph=True)
-    assert not any("plain one" in note for note in report.notes)
+    assert not report.rewrites
     shapes = [tuple(tensor.dims) for tensor in onnx.load(tmp_path / "m.onnx").graph.initializer]
     assert any(len(shape) == 2 and shape[0] == costs.BAND for shape in shapes)
     x = torch.randn_like(x)
@@ -133,7 +133,7 @@ def test_changed_labels_count_only_where_the_output_is_classes(tmp_path):
         last
     )  # The classes differ by less than a step.
     example, path = plain(300, 900), tmp_path / "m.onnx"
-    with pytest.raises(ParityError, match="FAILED: int8 MISSES the gate.*of the labels") as error:
+    with pytest.raises(ParityError, match=r"FAILED: int8 MISSES the gate.*of the labels") as error:
         gcn_export.export(model, example, path, precision="int8", output_kind="classes")
     report = error.value.report
     assert report.compression.file_bytes.keys() == {"fp32", "int8"}

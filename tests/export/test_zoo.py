@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 import torch
 from torch.utils import _pytree as pytree
@@ -19,6 +20,19 @@ def without_caches(model):
     return model.eval()
 
 
+def assert_no_mask_can_be_empty(model):
+    """The CUDA provider fails if a `Compress` has no mask, or no data, to read the end of."""
+
+    def has_a_last_element(value):
+        node = value.producer()
+        return node.op_type == "Concat" and node.inputs[-1].const_value.size == 1
+
+    for node in (node for node in model.graph.all_nodes() if node.op_type == "Compress"):
+        data, mask = node.inputs
+        assert has_a_last_element(mask)
+        assert data.producer().op_type == "Range" or has_a_last_element(data)
+
+
 @pytest.mark.parametrize("name", ZOO)
 def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     entry, path = ZOO[name], tmp_path / "model.onnx"
@@ -28,13 +42,15 @@ def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     report = gcn_export.export(model, entry.inputs(25, 80), path, **entry.options)
 
     assert {check.status for check in report.checks} == {"passed"}
-    assert not any("plain one" in note for note in report.notes)
+    assert not report.rewrites
     assert model.training
     onnx.checker.check_model(path, full_check=True)
     session = gcn_runtime.load(path)
     assert session.self_test()
     assert not report.hazards
     assert ("Loop" in session.contract.operators) == entry.tiled
+    assert not session.contract.size_ranges
+    assert_no_mask_can_be_empty(ir.load(path))
     reference = without_caches(model)
     for nodes, edges in ((7, 12), (43, 8500), (701, 9000)):
         inputs = entry.inputs(nodes, edges)

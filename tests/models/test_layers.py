@@ -132,3 +132,23 @@ def test_bad_options_are_named():
         GCN(2, 2, 2, normalization="sym")
     with pytest.raises(ValueError, match="as floats"):
         GCNLayer(2, 2)(FEATURES, matrix_of(EDGES).long())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"flow": "target_to_source"},
+        {"aggr": "mean"},
+        {"aggr": "max", "flow": "target_to_source"},
+        {"node_dim": 0},
+    ],
+)
+@pytest.mark.parametrize("shape", [None, (30,), (30, 1)])
+def test_gcn_conv_takes_pygs_other_arguments(options, shape):
+    x, edges = torch.randn(9, 5), torch.randint(9, (2, 30))
+    weights = shape and torch.rand(shape)
+    theirs, ours, fresh = (kind(-1, 3, **options) for kind in (pyg.GCNConv, GCNConv, GCNConv))
+    expected = theirs(x, edges, weights)
+    ours.load_state_dict(theirs.state_dict())
+    assert_close(ours(x, edges, weights), expected)
+    assert fresh(x, edges, weights).abs().sum() > 0

@@ -157,3 +157,21 @@ def test_a_negative_degree_is_refused_exactly_where_the_model_gives_nan(exported
 def test_a_dense_matrix_that_cannot_fit_is_refused(exported):
     with pytest.raises(InputError, match="dense 200000 x 200000 matrix"):
         exported("GraphConvLayer dense").session(np.zeros((200_000, WIDTH), "f4"), EDGES)
+
+
+@pytest.mark.parametrize("kind", ["scipy coo", "scipy csr", "torch"])
+def test_repeated_entries_of_a_narrow_type_add_up(exported, kind):
+    def narrow(shape):
+        values = np.array([200, 100], np.uint8)
+        if kind == "torch":
+            return torch.sparse_coo_tensor([[1, 1], [1, 1]], values, shape)
+        if kind == "scipy coo":
+            return sparse.coo_array((values, ([1, 1], [1, 1])), shape)
+        return sparse.csr_array((values, [1, 1], [0, 0, 2, 2, 2, 2]), shape)
+
+    session, x = exported("GraphConvLayer dense").session, np.zeros_like(X)
+    x[1, 1] = 300
+    expected = session(x, matrix([[1], [1]], 300))
+    assert Graph.from_matrix(X, narrow((5, 5))).edge_weight.tolist() == [300]
+    assert_allclose(session(narrow(X.shape), narrow((5, 5))), expected)
+    assert_allclose(session(Graph(narrow(X.shape), [[1], [1]], [300])), expected)

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -23,7 +24,8 @@ from gcn_runtime import (
     Session,
     providers,
 )
-from gcn_runtime.contract import METADATA_KEY, Contract
+from gcn_runtime.contract import METADATA_KEY, Contract, SelfTestCase
+from gcn_runtime.selftest import record, replay
 from tests.zoo import plain
 
 without_gpu = pytest.mark.skipif(why_unavailable("cuda") is None, reason="this machine has a GPU")
@@ -50,6 +52,7 @@ def test_damaged_and_foreign_files_are_refused(exported, tmp_path):
         (whole[: len(whole) // 2], "cannot load"),
         (with_contract(file.path, None), "did not write it"),
         (with_contract(file.path, "{"), "damaged"),
+        (whole.replace(b'"positions"', b'"\xf0ositions"'), "damaged"),
         (with_contract(file.path, replace(contract, format=2).to_json()), "format 2.*Upgrade"),
         (
             with_contract(file.path, replace(contract, inputs=contract.inputs[:1]).to_json()),
@@ -61,6 +64,43 @@ def test_damaged_and_foreign_files_are_refused(exported, tmp_path):
             gcn_runtime.load(path)
     with pytest.raises(ModelFileError, match="No such file"):
         gcn_runtime.load(tmp_path / "absent.onnx")
+
+
+def test_optional_fields_of_a_later_release_are_passed_over(exported):
+    file = exported("GCNConv")
+    stored = json.loads(file.session.contract.to_json())
+    stored["novelty"] = stored["inputs"][0]["novelty"] = [1]
+    assert Session(with_contract(file.path, json.dumps(stored))).contract == file.session.contract
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "words"),
+    [
+        ("Failed to allocate memory for requested buffer of size 9", MemoryError, "Out of memory"),
+        ("std::bad_alloc", MemoryError, "Out of memory"),
+        ("CUDA error cudaErrorIllegalAddress:an illegal access", ProviderError, "device failed"),
+        ("CUBLAS failure 13: CUBLAS_STATUS_EXECUTION_FAILED ; GPU=0", ProviderError, "CUBLAS"),
+        ("indices element out of data bounds", InputError, "rejected these inputs"),
+    ],
+)
+def test_a_failed_run_is_named_for_what_it_is(exported, monkeypatch, message, kind, words):
+    def failing(*_):
+        raise RuntimeError(f"[ONNXRuntimeError] : 1 : FAIL : Status Message: {message}")
+
+    file = exported("GCNConv")
+    monkeypatch.setattr(file.session.engine.session, "run", failing)
+    with pytest.raises(kind, match=words):
+        file.session(*file.example)
+
+
+def test_the_self_test_holds_each_value_to_its_own_tolerance():
+    expected = np.array([[-1e9, 1.0]] * 3)
+    contract = Contract(
+        (), (), (), self_tests=(SelfTestCase(0, 3, 0, (record(expected, 1e-5 * abs(expected)),)),)
+    )
+    for error, passes in ((1e-6, True), (1e-2, False)):
+        engine = SimpleNamespace(device="cpu", run=lambda _, by=error: [expected + by])
+        assert replay(contract, engine).passed == passes
 
 
 JSON = st.recursive(

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from tests import zoo
 from tests.zoo import ZOO
 
 ROOT = Path(__file__).parents[2]
@@ -76,3 +78,13 @@ def test_gcn_runtime(python, trial, folder):
     command = [*PYTHONS[python], "-c", "from gcn_runtime.cli import main; main()"]
     assert "Self-test passed" in call(*command, "check", trial.path)
     trial.check(through_files(*command, "run", trial.path, "graph.npz", "-o", "out.npy"))
+
+
+def test_openvino_merges_entries_whose_places_exceed_32_bits(exported, folder):
+    file, nodes = exported("SAGEConv on CSR"), 70_000
+    x, edges, weights = zoo.weighted(nodes, 200_000)
+    edges[:, ::2] = edges[:, 1::2]
+    matrix = torch.sparse_coo_tensor(edges.flip(0), weights, (nodes, nodes)).to_sparse_csr()
+    run = through_files(BUILD / "openvino/bin/python", "-c", OPENVINO, file.path)
+    got = run({"x": x, "edge_index": edges, "edge_weight": weights})
+    np.testing.assert_allclose(got, file.eager(x, matrix), rtol=1e-4, atol=1e-5)
