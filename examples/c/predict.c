@@ -5,6 +5,8 @@
 // X holds float32 [nodes, WIDTH] and EDGES int64 [2, edges], both raw, as numpy's tofile writes them.
 // A fixed-graph file takes no EDGES.
 
+#define _POSIX_C_SOURCE 200112L
+
 #include <math.h>
 #include <onnxruntime_c_api.h>
 #include <stdio.h>
@@ -68,6 +70,7 @@ int main(int argc, char **argv) {
   OrtSession *session;
   OrtValue *output = NULL;
   const char *input_names[] = {"x", "edge_index"}, *output_name = "output";
+  setenv("ORT_DISABLE_TELEMETRY", "1", 0); // Unless the user has chosen.
   check(ort->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "predict", &environment));
   check(ort->CreateSessionOptions(&options));
   check(ort->CreateSession(environment, argv[1], options, &session));

@@ -46,7 +46,7 @@ parity_options = options(
     ),
     click.option(
         "--max-error",
-        default=0.05,
+        default=0.03,
         show_default=True,
         help="The largest error of int8 or fp16, as a share of its column's range.",
     ),

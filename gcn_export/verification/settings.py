@@ -23,7 +23,7 @@ class Settings:
     rtol: float | None = None
     atol: float | None = None
     min_agreement: float = 0.99
-    max_error: float = 0.05
+    max_error: float = 0.03
     save_failure: str | os.PathLike[str] | None = None
     progress: Callable[[str], None] | None = None
 

@@ -106,10 +106,8 @@ def check_file(original: Subject, path: Path, settings: Settings) -> Verificatio
         checks += results
         pairs = zip(results, candidates, strict=False)
         failures += [Failure(case, check, on) for check, on in pairs if check.status == "failed"]
-    if not first.matching.takes_float64 and (
-        check := check_narrowing(original, example, tolerance)
-    ):
-        checks.append(check)
+    if not (failures or first.matching.takes_float64):
+        checks += filter(None, [check_narrowing(original, example, tolerance)])
     placement = {}
     for candidate in (each for each in candidates if each.device != "cpu"):
         check, placement[candidate.device] = check_placement(model, candidate.engine)

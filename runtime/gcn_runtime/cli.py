@@ -32,7 +32,7 @@ LARGE_FILE_BYTES = 2**24
 model_options = options(
     click.argument("model", type=FILE),
     click.option("--device", default="cpu", show_default=True, help="cpu, cuda, cuda:N or auto."),
-    click.option("--threads", type=click.IntRange(1), help="Threads for one call; default: all."),
+    click.option("--threads", type=click.IntRange(1), help="Threads a call; default: the cores."),
     json_option,
 )
 request_options = options(
