@@ -94,14 +94,24 @@ class Ops:
 
     def stack(self, count: ir.Value, item: Callable[[Ops, ir.Value], ir.Value]) -> ir.Value:
         """`np.stack([item(i) for i in range(count)])`. OpenVINO cannot load this as a `Scan`."""
-        index = ir.Value(
-            name=next(_NAMES), type=ir.TensorType(ir.DataType.INT64), shape=ir.Shape([])
-        )
-        go_on = ir.Value(
-            name=next(_NAMES), type=ir.TensorType(ir.DataType.BOOL), shape=ir.Shape([])
-        )
+        index, go_on = _variable(ir.DataType.INT64, []), _variable(ir.DataType.BOOL, [])
         body = self._subgraph([index, go_on], lambda ops: [ops.Identity(go_on), item(ops, index)])
         return self.Loop(count, np.array(True), body=body)
+
+    def repeat(
+        self,
+        condition: ir.Value,
+        vectors: Sequence[tuple[ir.Value, ir.DataType]],
+        step: Callable[..., Sequence[ir.Value]],
+        *,
+        most: int,
+    ) -> Sequence[ir.Value]:
+        """`while condition: condition, *vectors = step(ops, *vectors)`, for at `most` turns."""
+        state = [_variable(dtype, [None]) for _, dtype in vectors]
+        counters = [_variable(ir.DataType.INT64, []), _variable(ir.DataType.BOOL, [])]
+        body = self._subgraph([*counters, *state], lambda ops: step(ops, *state))
+        inputs = [most, condition, *(value for value, _ in vectors)]
+        return self.node("Loop", inputs, {"body": body}, len(vectors))
 
     def _subgraph(
         self, inputs: list[ir.Value], build: Callable[[Ops], Sequence[ir.Value]]
@@ -109,6 +119,10 @@ class Ops:
         graph = ir.Graph(inputs, [], nodes=[], name="body")
         graph.outputs.extend(build(Ops(graph, scope=self._scope)))
         return graph
+
+
+def _variable(dtype: ir.DataType, shape: list[None]) -> ir.Value:
+    return ir.Value(name=next(_NAMES), type=ir.TensorType(dtype), shape=ir.Shape(shape))
 
 
 def allow_overwriting(value: ir.Value, row: Sequence[Any]) -> None:

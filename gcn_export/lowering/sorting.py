@@ -29,17 +29,26 @@ def positions(ops: Ops, length: ir.Value) -> ir.Value:
 
 
 def _row_major_order(ops: Ops, rows: ir.Value, columns: ir.Value) -> ir.Value:
-    """One key, row * width + column, would overflow in OpenVINO, whose int64 has 32 bits.
+    """The order of the keys `row * width + column`.
 
-    Where it would, a first sort is by column and a second by row. Elsewhere the first has nothing
-    to do, and the second is by that key.
+    In OpenVINO they can overflow, since its int64 has 32 bits, and its sort is not stable. There
+    the columns are sorted first, and then the rows digit by digit, with each place to break ties.
     """
     height, width = (ops.Add(ops.ReduceMax(ops.Concat(v, [0], axis=0)), 1) for v in (rows, columns))
-    fits = ops.Cast(ops.Equal(ops.Div(ops.Mul(height, width), width), height), to=INT64)
-    in_key = ops.Mul(columns, fits)
-    first = stable_order(ops, ops.Sub(columns, in_key), np.int64)
-    keys = ops.Add(ops.Mul(rows, ops.Max(ops.Mul(width, fits), [1])), in_key)
-    return ops.GatherElements(first, stable_order(ops, ops.GatherElements(keys, first), np.int64))
+    fits = ops.Equal(ops.Div(ops.Mul(height, width), width), height)
+    stride, length = ops.Mul(width, ops.Cast(fits, to=INT64)), ops.Shape(rows)
+    order = stable_order(ops, ops.Add(ops.Mul(rows, stride), columns), np.int64)
+
+    def by_next_digit(ops: Ops, order: ir.Value, rest: ir.Value) -> list[ir.Value]:
+        base = ops.Div([2**30], length)
+        higher = ops.Div(rest, base)
+        digits = ops.GatherElements(ops.Sub(rest, ops.Mul(higher, base)), order)
+        keys = ops.Add(ops.Mul(digits, length), ops.Cast(positions(ops, length), to=INT64))
+        has_more = ops.Greater(ops.ReduceMax(higher, keepdims=0), 0)
+        return [has_more, ops.GatherElements(order, stable_order(ops, keys, np.int64)), higher]
+
+    vectors = [(order, INT32), (rows, INT64)]
+    return ops.repeat(ops.Not(ops.Squeeze(fits, [0])), vectors, by_next_digit, most=31)[0]
 
 
 def lower_coalesce(node: ir.Node, ops: Ops) -> None:

@@ -84,6 +84,7 @@ def test_openvino_merges_entries_whose_places_exceed_32_bits(exported, folder):
     file, nodes = exported("SAGEConv on CSR"), 70_000
     x, edges, weights = zoo.weighted(nodes, 200_000)
     edges[:, ::2] = edges[:, 1::2]
+    edges[:, :3] = torch.tensor([[0, 2**32 % nodes, nodes - 1], [0, 2**32 // nodes, 0]])
     matrix = torch.sparse_coo_tensor(edges.flip(0), weights, (nodes, nodes)).to_sparse_csr()
     run = through_files(BUILD / "openvino/bin/python", "-c", OPENVINO, file.path)
     got = run({"x": x, "edge_index": edges, "edge_weight": weights})
