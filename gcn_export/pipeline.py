@@ -10,6 +10,7 @@ import onnx_ir as ir
 from torch import nn
 
 from gcn_export.analysis import with_analysis
+from gcn_export.blame import first_line
 from gcn_export.capture import capture
 from gcn_export.errors import ExportError, ParityError
 from gcn_export.lowering import lower
@@ -74,7 +75,12 @@ def export(
 
 def _captured(subject: Subject) -> tuple[Subject, ir.Model]:
     subject, model = capture(subject)
-    tidy(model)
+    try:
+        tidy(model)
+    except RuntimeError as error:
+        raise ExportError(
+            f"The model uses something that has no working ONNX form. {first_line(error)}"
+        ) from error
     subject = without_unused_inputs(subject, model.graph)
     require_no_stale_graph(subject)
     subject = with_analysis(subject, model)

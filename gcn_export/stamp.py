@@ -52,7 +52,13 @@ def _require_fit(graph: ir.Graph, contract: Contract, operators: list[str]) -> N
             f"The weights take {size / 2**30:.1f} GiB, and one ONNX file holds less than 2. "
             'Try precision="fp16" or "int8".'
         )
-    if contract.fixed_graph and (left := NOT_ON_ACCELERATORS.intersection(operators)):
+    takes_only_floats = all(spec.dtype == "float32" for spec in contract.inputs)
+    # Ids and masks that change with each call can need any of them.
+    if (
+        contract.fixed_graph
+        and (takes_only_floats or len(contract.inputs) == 1)
+        and (left := NOT_ON_ACCELERATORS.intersection(operators))
+    ):
         places = sorted({node.name or "" for node in graph.all_nodes() if node.op_type in left})
         raise ExportError(
             f"A fixed-graph file may not hold {', '.join(sorted(left))}, but the model needs that "

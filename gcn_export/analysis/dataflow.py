@@ -16,6 +16,7 @@ from gcn_export.analysis.facts import (
     Part,
     Rows,
     is_in_edge_order,
+    names_edges,
     need,
 )
 from gcn_export.analysis.index_rules import INDEX_RULES, compress, concat
@@ -95,6 +96,7 @@ def _edgewise(node: ir.Node, facts: list[Fact]) -> Rows | None:
         pieces = [Rows(axis, (Part("constants"),)) if f is SHARED else f for f in facts]
         return as_rows(concat(node, pieces), ids=True)
     need(node.op_type in ("Gather", "ScatterElements") and not is_in_edge_order(facts[0]))
+    need(not any(map(names_edges, facts)))
     ids, axis = as_rows(facts[1], ids=True), axis_attribute(node)
     if node.op_type == "Gather":
         return Rows(ids.axis + axis + 1, tuple(map(Part, ids.layout)))

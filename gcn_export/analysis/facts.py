@@ -136,6 +136,12 @@ def is_in_edge_order(fact: Fact) -> bool:
     return any(map(follows, fact.layout)) if isinstance(fact, Rows) else isinstance(fact, Counts)
 
 
+def names_edges(fact: Fact) -> bool:
+    """Whether it holds the places of edges, which a sort would give to others."""
+    links = (link for part in getattr(fact, "parts", ()) for link in part.links)
+    return any(is_in_edge_order(Rows(0, tuple(map(Part, link.layout)))) for link in links)
+
+
 def need(condition: object) -> None:
     if not condition:
         raise Global

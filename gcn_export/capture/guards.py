@@ -5,7 +5,6 @@ A trace follows one path through the model. Wherever a size decided the way, be 
 a guard holds at every size or on a range of one axis. Any other guard is refused.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,9 +13,9 @@ from unittest.mock import patch
 import torch
 from torch.fx.experimental import _config
 from torch.utils._sympy.symbol import make_symbol
-from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from gcn_export.blame import locate_here
+from gcn_export.capture import proofs
 from gcn_export.capture.diagnosis import Frozen, Untraceable, refusal
 from gcn_runtime.contract import SizeRange
 from gcn_runtime.validation import MAX_LENGTH
@@ -105,16 +104,12 @@ class Guards(list[Any]):
         if self._holds(condition, box):
             return box
         if len(axes) == 1:
-            (axis,), size = axes, self._traced[axes[0]]
-            least, most = box[axis]
+            (axis,) = axes
 
-            def holds(least: int, most: int) -> bool:
+            def is_proven(least: int, most: int) -> bool:
                 return self._holds(condition, {**box, axis: (least, most)})
 
-            least += bisect_left(range(least, size), True, key=lambda n: holds(n, size))
-            most = size + bisect_left(
-                range(size, most), True, key=lambda n: not holds(least, n + 1)
-            )
+            least, most = (proofs.furthest(self._traced[axis], end, is_proven) for end in box[axis])
             if least < most:
                 return {**box, axis: (least, most)}
         for floor in (1, 2):
@@ -131,5 +126,4 @@ class Guards(list[Any]):
         )
 
     def _holds(self, condition: Any, box: Mapping[str, tuple[int, int]]) -> bool:
-        bounds = {symbol: ValueRanges(*box[axis]) for symbol, axis in self._axes.items()}
-        return bool(bound_sympy(condition, bounds).lower)
+        return proofs.holds(condition, {symbol: box[axis] for symbol, axis in self._axes.items()})

@@ -4,13 +4,12 @@ A trace takes the general branch. Often the other is only a shortcut to the same
 file can then serve both. That is established by tracing the other branch too, and running the two.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from gcn_export.capture.diagnosis import Untraceable, refusal
@@ -18,16 +17,19 @@ from gcn_export.capture.guards import shortest
 from gcn_export.capture.tracing import Trace, trace
 from gcn_export.errors import ExportError
 from gcn_export.signature import Subject
-from gcn_runtime.contract import Feeds, SizeRange
+from gcn_runtime.contract import Array, Feeds, SizeRange
+
+MOST_SELECTIONS, MOST_SHORT_LENGTHS = 6, 32  # Each costs a trace.
+SCALES = (1, -1, 0, 1e-9, 1e3, -1e6, 1e12)
 
 
 def without_shortcuts(
     subject: Subject, general: Trace, ranges: dict[str, SizeRange]
 ) -> dict[str, SizeRange]:
-    """`ranges`, widened to the lengths 1 and 0 where the model only takes a shortcut there."""
+    """`ranges`, widened to those of the shortest lengths at which only a shortcut is taken."""
     subject, widened = subject.amended(size_ranges=ranges), {}
     for axis, span in ranges.items():
-        while shortest(axis) < span.least <= 2:
+        while shortest(axis) < span.least <= MOST_SHORT_LENGTHS:
             fixed = {**subject.contract.fixed_sizes, axis: span.least - 1}
             short = subject.amended(fixed_sizes=fixed)
             if not _agrees(short, general, short.draw(37, 101, seed=0)):
@@ -40,10 +42,16 @@ def without_shortcuts(
 
 def require_selections_may_be_empty(subject: Subject, general: Trace) -> None:
     """No range can keep `x[mask]` from being empty, so a branch on that must be a shortcut."""
-    for place in general.selections:
-        if not _agrees(subject, general, general.feeds, empty_at=place):
+    places = list(general.selections.values())
+    # Each alone, as far as the time for so many traces allows, and then all together.
+    alone = {*range(len(places))[:MOST_SELECTIONS], *map(places.index, places)}
+    for emptied in [
+        *([number] for number in sorted(alone)),
+        *[range(len(places))] * (len(places) > 1),
+    ]:
+        if not _agrees(subject, general, general.feeds, emptied):
             raise refusal(
-                place,
+                places[emptied[0]],
                 Untraceable(
                     "does something else when a selection is empty, which depends on the values",
                     "Use torch.where, masks or scatter operations, which work for all values",
@@ -51,22 +59,26 @@ def require_selections_may_be_empty(subject: Subject, general: Trace) -> None:
             )
 
 
-def _agrees(subject: Subject, general: Trace, feeds: Feeds, empty_at: str | None = None) -> bool:
+def _agrees(subject: Subject, general: Trace, feeds: Feeds, emptied: Sequence[int] = ()) -> bool:
     try:
-        other = trace(subject, feeds, empty_at=empty_at)
+        other = trace(subject, feeds, emptied=emptied)
         needed = other.guards.ranges().items()
-        results = [_run(each, feeds, empty_at) for each in (general, other)]
+        results = [_run(each, feeds, emptied) for each in (general, other)]
     except (ExportError, RuntimeError, IndexError, ValueError):
         return False
-    return needed <= subject.contract.size_ranges.items() and all(
-        a.shape == b.shape and np.allclose(a, b, rtol=1e-5, atol=1e-7, equal_nan=True)
-        for a, b in zip(*results, strict=True)
-    )
+    return needed <= subject.contract.size_ranges.items() and all(map(_same, *results))
 
 
-def _run(traced: Trace, feeds: Feeds, empty_at: str | None) -> list[Any]:
+def _same(a: Array, b: Array) -> bool:
+    noise = 1e-6 * np.abs(b.astype(float)).max(initial=0, where=np.isfinite(b))
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-5, atol=noise, equal_nan=True)
+
+
+def _run(traced: Trace, feeds: Feeds, emptied: Sequence[int]) -> list[Array]:
+    """The outputs at each of the `SCALES`, with the masks of the `emptied` selections all false."""
     module = traced.program.module(check_guards=False)
-    masks = () if empty_at is None else _masks_behind(module, traced.selections[empty_at])
+    lengths = [length for number, length in enumerate(traced.selections) if number in emptied]
+    masks = {mask for length in lengths for mask in _masks_behind(module, length)}
 
     class Unchecked(torch.fx.Interpreter):
         def run_node(self, node: torch.fx.Node) -> Any:
@@ -75,11 +87,12 @@ def _run(traced: Trace, feeds: Feeds, empty_at: str | None) -> list[Any]:
             result = super().run_node(node)
             return torch.zeros_like(result) if node in masks else result
 
+    def at(scale: float) -> Any:
+        inputs = (torch.tensor(a * scale if a.dtype.kind == "f" else a) for a in feeds.values())
+        return Unchecked(module).run(*inputs, enable_io_processing=False)
+
     with torch.no_grad():
-        outputs: list[Tensor] = pytree.tree_leaves(
-            Unchecked(module).run(*map(torch.tensor, feeds.values()), enable_io_processing=False)
-        )
-    return [output.numpy(force=True) for output in outputs]
+        return [output.numpy(force=True) for output in pytree.tree_leaves(list(map(at, SCALES)))]
 
 
 def _masks_behind(module: torch.fx.GraphModule, length: Any) -> Collection[torch.fx.Node]:

@@ -6,7 +6,7 @@ length of a capture, the modules that make such calls see versions of `int` and 
 
 import dis
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
@@ -31,12 +31,12 @@ class Selections:
     """Answers `if x[mask].numel() == 0` as for a selection that is not empty, and notes who asked.
 
     PyG asks only to take shortcuts. The user's own branches are checked afterwards, for which the
-    first question from the line `empty_at` gets the other answer.
+    selections with the numbers `emptied` get the other answer.
     """
 
-    def __init__(self, empty_at: str | None) -> None:
-        self.asked: dict[str, Any] = {}
-        self._empty_at = empty_at
+    def __init__(self, emptied: Container[int]) -> None:
+        self.asked: dict[Any, str] = {}
+        self._emptied = emptied
 
     def decide(self, condition: Any, caller: FrameType) -> bool | None:
         if statically_known_true(condition) or statically_known_true(torch.sym_not(condition)):
@@ -44,9 +44,9 @@ class Selections:
         answer = _for_any_filled_size(condition.node)
         if answer is None or package_of(caller) == "torch_geometric":
             return answer
-        (length,), place = condition.node.expr.free_symbols, locate_here()
-        self.asked.setdefault(place, length)
-        is_empty = self._empty_at is not None and length == self.asked.get(self._empty_at)
+        (length,) = condition.node.expr.free_symbols
+        self.asked.setdefault(length, locate_here())
+        is_empty = list(self.asked).index(length) in self._emptied
         return bool(condition.node.expr.subs(length, 0)) if is_empty else answer
 
 

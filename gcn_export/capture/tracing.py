@@ -1,5 +1,6 @@
 """One run of `torch.export` over the user's own code, with a record of what it assumed."""
 
+from collections.abc import Container
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,30 +26,30 @@ class Trace:
     program: torch.export.ExportedProgram
     feeds: Feeds
     guards: Guards
-    selections: dict[str, Any]
-    """Each line of the user's that asks whether a selection is empty, with its symbolic length."""
+    selections: dict[Any, str]
+    """The symbolic length of each selection of which the user asks if it is empty, and the line."""
 
 
-def trace(subject: Subject, feeds: Feeds, *, empty_at: str | None = None) -> Trace:
-    """The path that `feeds` take. Selections count as filled, but for the first at `empty_at`."""
+def trace(subject: Subject, feeds: Feeds, *, emptied: Container[int] = ()) -> Trace:
+    """The path that `feeds` take. Selections count as filled, but for those numbered `emptied`."""
     try:
-        return _trace(subject, feeds, empty_at, least=0)
+        return _trace(subject, feeds, emptied, least=0)
     except ExportError as error:
         if isinstance(error.__cause__, Untraceable):
             raise
         # Some code traces only if sizes are known to be large: `x - x[:1]` needs a row to be there.
         with suppress(ExportError):
-            return _trace(subject, feeds, empty_at, least=2)
+            return _trace(subject, feeds, emptied, least=2)
         raise
 
 
-def _trace(subject: Subject, feeds: Feeds, empty_at: str | None, *, least: int) -> Trace:
+def _trace(subject: Subject, feeds: Feeds, emptied: Container[int], *, least: int) -> Trace:
     tensors = tuple(torch.tensor(feeds[spec.name]) for spec in subject.inputs)
     dynamic = tuple(
         {n: torch.export.Dim.DYNAMIC for n, axis in enumerate(spec.shape) if subject.varies(axis)}
         for spec in subject.inputs
     )
-    eager, selections = Observed(), Selections(empty_at)
+    eager, selections = Observed(), Selections(emptied)
     with explaining_trace(), torch.no_grad():
         subject.run(feeds, mode=observing(is_model_code, eager))
         traced = _Traced(subject, eager, Guards(least))

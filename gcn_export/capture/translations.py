@@ -16,6 +16,7 @@ from onnxscript.function_libs.torch_lib.ops import core as stock
 
 from gcn_export.capture.coalescing import coalesce_node
 from gcn_export.capture.elementwise import ELEMENTWISE
+from gcn_export.capture.size_arithmetic import SIZE_ARITHMETIC
 
 op: Any = opset18
 aten = torch.ops.aten
@@ -184,6 +185,7 @@ def _without_masks(indices: Sequence[Value]) -> list[Value]:
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     **ELEMENTWISE,
+    **SIZE_ARITHMETIC,
     aten.index.Tensor: index,
     aten.index_put.default: index_put,
     aten.index_add.default: index_add,

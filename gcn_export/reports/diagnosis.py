@@ -84,7 +84,7 @@ def _of_failures(report: Report) -> Diagnosis:
             f"on {failures[0].case!r}, {failures[0].reason}", "Replay that graph, as given below."
         )
     is_example_right = not any(check.case == "the example" for check in failures)
-    where = f"on {_listed(measured)}" + ", though not on the example" * is_example_right
+    where = f"for {_listed(measured)}" + ", though not for the example" * is_example_right
     if report.is_export:
         step = (
             "If that module acts otherwise while it is traced, remove the difference. If not, this "

@@ -14,7 +14,7 @@ from gcn_export.signature.working_copy import duplicate
 from gcn_runtime import InputError
 from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, find_role
 
-_GROUPING = ("scatter", "index_add", "index_put", "index_reduce", "bincount", "sparse", "segment")
+_GROUPING = ("scatter", "index_add", "index_put", "index_reduce", "sparse", "segment")
 
 
 def holding_its_graph(subject: Subject, sizes: dict[str, int], file: Contract | None) -> Subject:
@@ -37,7 +37,7 @@ def holding_its_graph(subject: Subject, sizes: dict[str, int], file: Contract | 
 
 
 def _graph_inputs(subject: Subject) -> set[str]:
-    """The edges, any other ids by which the model groups rows, and their weights and types."""
+    """The edges, other ids by which the model groups rows, and their weights and types."""
     grouping = _grouping_inputs(subject)
     names = {spec.name for spec in subject.inputs if spec.role in STRUCTURE_ROLES}
     names |= {entry.edges for entry in subject.sparse.values()}
@@ -53,12 +53,12 @@ def _graph_inputs(subject: Subject) -> set[str]:
         for spec in subject.inputs
         if spec.role is Role.WEIGHTS
         or spec.name in (entry.weights for entry in subject.sparse.values())
-        or (spec.dtype != "float32" and edge_axes.intersection(spec.shape[:1]))
+        or (spec.name in grouping and spec.dtype != "bool" and edge_axes & {*spec.shape[:1]})
     }
 
 
 def _grouping_inputs(subject: Subject) -> set[str]:
-    """The integer inputs that reach the index of a scatter or of a sparse matrix."""
+    """The integer inputs that reach the index of a sparse matrix, or of a scatter of rows."""
     tensors = {name: torch.tensor(array) for name, array in subject.example.items()}
     origins = WeakIdKeyDictionary({tensor: {name} for name, tensor in tensors.items()})
     found: set[str] = set()
@@ -75,7 +75,7 @@ def _grouping_inputs(subject: Subject) -> set[str]:
         ) -> Any:
             result = func(*args, **kwargs or {})
             names = {name for each in integers((args, kwargs)) for name in origins.get(each, ())}
-            if any(word in func.__name__ for word in _GROUPING):
+            if any(word in func.__name__ for word in _GROUPING) and _sends_rows(func, args):
                 found.update(names)
             for each in integers(result):
                 origins[each] = names
@@ -85,3 +85,9 @@ def _grouping_inputs(subject: Subject) -> set[str]:
     with torch.no_grad(), Follower():  # type: ignore[no-untyped-call]
         subject.forward(model, tensors)
     return found
+
+
+def _sends_rows(func: Any, args: Any) -> bool:
+    """Counting ids, or marking them with a constant, is no message passing."""
+    floats = [each for each in args if isinstance(each, Tensor) and each.is_floating_point()]
+    return "sparse" in func.__name__ or (len(floats) > 1 and floats[-1].dim() > 1)

@@ -45,7 +45,9 @@ def require_no_state(subject: Subject) -> None:
         raise _refusal(twice.differences(once) or twice.written)
     if not twice.written:
         return
-    for other, is_graph in ((_other_values(subject), False), (_other_graph(subject), True)):
+    other_size = subject.draw(11, 397, seed=0) if subject.example_sizes else example
+    others = (_other_values(subject), False), (_other_graph(subject), True), (other_size, True)
+    for other, is_graph in others:
         alone = _after(subject, other)
         forth, back = _after(subject, example, other), _after(subject, other, example)
         if alone.answer is None or (forth.matches(alone) and back.matches(once)):
@@ -113,7 +115,10 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, torch.Generator):
         yield "", value.get_state()
     elif not (callable(value) or isinstance(value, ModuleType)):
-        yield from ((f".{name}", part) for name, part in getattr(value, "__dict__", {}).items())
+        names = (*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ()))
+        yield from (
+            (f".{n}", getattr(value, n, None)) for n in names if not str(n).startswith("__")
+        )
 
 
 def _version(value: Any) -> int | None:

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +26,7 @@ QUIET_SHARE, QUIET_FACTOR = 0.01, 64  # For normal values, about their standard 
 # In ONNX Runtime, these operators are right to 2e-7 of 1, not of their result.
 SQUASHING = {"Sigmoid", "Elu", "Selu", "Celu", "LogSoftmax", "GRU", "LSTM"}
 SQUASHING_ERROR = 2.5e-7
+LOUDEST_GATED = 100
 JITTERED_RUNS = 6
 FLOAT_JITTER = 2.0**-23
 DISCRETE_JITTER = RELATIVE
@@ -45,6 +46,8 @@ class Tolerance:
     atol: float | None = None
     floors: tuple[Array, ...] = ()
     """For each output, the absolute error that the derived tolerance always allows."""
+    squashes: bool = False
+    """Whether the file holds one of the `SQUASHING` operators."""
 
     @property
     def is_derived(self) -> bool:
@@ -52,7 +55,7 @@ class Tolerance:
 
     @property
     def derived(self) -> "Tolerance":
-        return Tolerance(floors=self.floors)
+        return replace(self, rtol=None, atol=None)
 
     def __str__(self) -> str:
         if self.is_derived:
@@ -60,8 +63,8 @@ class Tolerance:
         return f"OVERRIDDEN with atol={self.atol or 0:g}, rtol={self.rtol or 0:g}"
 
 
-def floors(subject: Subject, file: ir.Model) -> tuple[Array, ...]:
-    """`SQUASHING_ERROR`, lowered for each column that is always tiny."""
+def derived_tolerance(subject: Subject, file: ir.Model) -> Tolerance:
+    """Its floors are `SQUASHING_ERROR`, lowered for each column that is always tiny."""
     inputs = [subject.example, subject.draw(37, 101, seed=0)]
     runs = [subject.run(feeds) for feeds in inputs if subject.takes(feeds)]
     squashes = any(node.op_type in SQUASHING for node in file.graph.all_nodes())
@@ -71,7 +74,7 @@ def floors(subject: Subject, file: ir.Model) -> tuple[Array, ...]:
         sizes = [_size(output).max(rows, initial=0, keepdims=True) for output in outputs]
         largest = np.max([size for size in sizes if size.shape == sizes[0].shape], axis=0)
         result.append(np.clip(1e-4 * largest, np.finfo(np.float32).tiny, SQUASHING_ERROR))
-    return tuple(result)
+    return Tolerance(floors=tuple(result), squashes=squashes)
 
 
 class Reference:
@@ -102,6 +105,8 @@ class Reference:
         of_row = RELATIVE * scale + NOISE_FACTOR * _row_max(noise)
         # A loud value in a row, such as a mask of -1e9, must not excuse its neighbours.
         of_element = RELATIVE * np.maximum(size, _column_scale(size)) + OWN_NOISE_FACTOR * noise
+        if tolerance.squashes:  # A gate's absolute error grows with what it multiplies.
+            of_element = of_element + 4 * SQUASHING_ERROR * np.minimum(scale, LOUDEST_GATED)
         floor = tolerance.floors[output] if tolerance.floors else np.array(SQUASHING_ERROR)
         fits = floor.ndim == size.ndim and all(
             n in (1, m) for n, m in zip(floor.shape, size.shape, strict=True)

@@ -24,7 +24,7 @@ from gcn_export.verification.explaining import Failure, explain, is_moved_nan
 from gcn_export.verification.hazards import hazards
 from gcn_export.verification.narrowing import check_narrowing
 from gcn_export.verification.placement import check_placement
-from gcn_export.verification.reference import Tolerance, floors
+from gcn_export.verification.reference import Tolerance, derived_tolerance
 from gcn_export.verification.settings import Settings
 from gcn_runtime import ModelFileError, __version__, description
 from gcn_runtime.contract import METADATA_KEY, Contract
@@ -95,7 +95,7 @@ def check_file(original: Subject, path: Path, settings: Settings) -> Verificatio
         Candidate(path, model, subject, device) for device in dict.fromkeys(settings.devices)
     ]
     first = candidates[0]
-    tolerance = Tolerance(settings.rtol, settings.atol, floors(subject, model))
+    tolerance = replace(derived_tolerance(subject, model), rtol=settings.rtol, atol=settings.atol)
     example = Case.of(subject, "the example", subject.example)
     given = [example, *users_cases(subject, settings.graphs)]
     checks: list[Check] = []

@@ -50,7 +50,7 @@ class Graph:
             object.__setattr__(self, name, value)
 
         if self.copy:
-            for name in ("x", "edge_weight", "batch"):
+            for name in ("x", "edge_weight", "batch", "ids"):
                 assign(name, _copied(getattr(self, name)))
             assign("extras", {name: _copied(value) for name, value in self.extras.items()})
         if hasattr(self.x, "tocsr"):
@@ -196,6 +196,8 @@ def _copied(value: Any) -> Any:
         owner = owner.base
     if isinstance(owner, mmap):
         return value
+    if isinstance(value, np.ndarray):
+        return value.copy("K")  # Not deeply: ids may be objects that are known by identity.
     return value.detach().clone() if hasattr(value, "detach") else deepcopy(value)
 
 

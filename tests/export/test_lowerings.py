@@ -98,6 +98,15 @@ def test_a_mean_over_many_nodes_is_as_accurate_as_in_torch(fixed_graph, tmp_path
     assert_allclose(got, Centred()(x.double(), edges), atol=2e-7)
 
 
+def test_a_running_sum_over_many_nodes_does_not_drift(tmp_path):
+    model = Around(lambda h, edge_index: (h * 0 + 0.1).cumsum(0)[edge_index[0]] / 30_000)
+    gcn_export.export(model, plain(9, 20), tmp_path / "m.onnx")
+    inputs = plain(300_000, 100)
+    assert_allclose(
+        gcn_runtime.load(tmp_path / "m.onnx")(*inputs), model(*inputs).detach(), atol=1e-6
+    )
+
+
 @pytest.mark.parametrize("end", [0, 1])
 def test_an_id_that_the_model_makes_negative_counts_from_the_end(end, tmp_path):
     def step(h, edge_index, distance):

@@ -44,6 +44,11 @@ def overwrites(self, h, edge_index):
     return h.index_put((edge_index[1],), h[edge_index[0]])
 
 
+def last_edges(h, edge_index):
+    places = torch.arange(edge_index.size(1))
+    return places.new_zeros(len(h)).scatter_reduce(0, edge_index[1], places, "amax")
+
+
 def only_the_loudest(self, h, edge_index):
     return summed(h, edge_index) * (1 + (h > 1e9).any())
 
@@ -86,6 +91,8 @@ def test_the_report_and_info_say_why_a_model_does_not_pack(runtime_command):
         (lambda self, h, e: summed(h, e, (h[e[0], 0].cumsum(0) < 1e9).float()), None),
         (lambda self, h, e: summed(h, e[:, :100_000]), None),
         (lambda self, h, e: summed(h, e)[e[0]], None),
+        (lambda self, h, e: summed(h, e, torch.linspace(0, 1, 999)[torch.arange(e.size(1))]), None),
+        (lambda self, h, e: summed(h, e) * last_edges(h, e)[:, None], None),
         (lambda self, h, e: summed(overwrites(self, h, e), e), None),
     ],
 )

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 import gcn_export
 from gcn_export import ExportError
@@ -35,6 +36,10 @@ def special_without_edges(self, h, edge_index):
     return summed(h, edge_index) if edge_index.numel() else h
 
 
+def clamped_but_for_the_shortcut(self, h, edge_index):
+    return (h + summed(h, edge_index)).clamp(-1e4, 1e4) if edge_index.numel() else h
+
+
 def special_for_one_edge(self, h, edge_index):
     return summed(h, edge_index) * (2 if edge_index.size(1) == 1 else 1)
 
@@ -54,6 +59,7 @@ RANGES = {
     "other branch": (next_line_says_raise, 30000, {"nodes": SizeRange(20001)}, (20000, 50)),
     "check": (commented_check, 25, {"nodes": SizeRange(1, 5000)}, (5001, 50)),
     "no edges": (special_without_edges, 25, {"edges": SizeRange(1)}, (5, 0)),
+    "no shortcut": (clamped_but_for_the_shortcut, 25, {"edges": SizeRange(1)}, (5, 0)),
     "one edge": (special_for_one_edge, 25, {"edges": SizeRange(2)}, (5, 1)),
     "nested": (large_and_without_edges, 25, {"edges": SizeRange(1)}, (2000, 0)),
     "least size": (needs_a_hundred, 150, {"nodes": SizeRange(100)}, (99, 50)),
@@ -130,6 +136,31 @@ def test_what_holds_at_every_size_needs_no_range(step, tmp_path):
         assert_close(session(*inputs), eager(model, *inputs))
 
 
+def top_half(self, h, edge_index):
+    return summed(h, edge_index) + h.topk(max(1, len(h) // 2), dim=0).values.mean(0)
+
+
+def padded(self, h, edge_index):
+    blocks = F.pad(h, (0, 0, 0, -len(h) % 8)).view(-1, 8, 4)
+    return summed(h, edge_index) + blocks.amax(1).mean(0)
+
+
+def python_numbers(self, h, edge_index):
+    n = len(h)
+    counts = int(0.7 * n), math.ceil(0.3 * n), math.floor((40 - n) / 3), -(-n // 100), (99 - n) // 7
+    return summed(h, edge_index) + sum(counts) + (50 - n) % 9
+
+
+@pytest.mark.parametrize("step", [top_half, padded, python_numbers])
+def test_arithmetic_on_sizes_is_pythons_and_narrows_nothing(step, tmp_path):
+    model = Step(step)
+    session = session_of(model, tmp_path)
+    assert not session.contract.size_ranges
+    for nodes in (1, 8, 10, 90, 101, 170, 330):
+        inputs = plain(nodes, 40)
+        assert_close(session(*inputs), eager(model, *inputs))
+
+
 def by_parity(self, h, edge_index):
     return summed(h, edge_index) * (1 if len(h) % 2 else 2)
 
@@ -151,6 +182,14 @@ def stops_at_an_empty_selection(self, h, edge_index):
             break
         out = out + summed(h, chosen)
     return out
+
+
+def second_turn_is_no_shortcut(self, h, edge_index):
+    for shift in (0, 1):
+        chosen = h[h[:, shift] > -1e12]
+        if chosen.numel() > 0:
+            h = h + chosen.sum(0) / 100 + shift
+    return summed(h, edge_index)
 
 
 def swallows_a_branch(self, h, edge_index):
@@ -181,6 +220,7 @@ REFUSED = {
     by_density: "500 . len.*branches on the size",
     falls_back_when_none_is_chosen: "chosen.numel.*selection is empty",
     stops_at_an_empty_selection: "chosen.size.*selection is empty",
+    second_turn_is_no_shortcut: "chosen.numel.*selection is empty",
     swallows_a_branch: "if h.abs.*torch.where",
     swallows_everything: "math.log.*plain Python number",
     swallows_numpy: "h.numpy.*detour through numpy",

@@ -12,7 +12,9 @@ import gcn_export
 import gcn_runtime
 from gcn_export import ParityError
 from gcn_export.lowering import costs
+from gcn_export.verification.compression import gate
 from gcn_runtime import Graph, InputError
+from gcn_runtime.contract import Contract, TensorSpec
 from tests import zoo
 from tests.zoo import ZOO, plain
 
@@ -156,6 +158,17 @@ def test_int8_is_judged_column_by_column(kind, tmp_path):
             model, (x, edges), tmp_path / "m.onnx", precision="int8", output_kind=kind
         )
     assert error.value.report.compression.labels_kept == 1
+
+
+@pytest.mark.parametrize(("loud", "is_mask"), [(np.s_[:1], False), (np.s_[:80], True)])
+def test_a_mask_or_an_outlier_does_not_widen_a_columns_range(loud, is_mask):
+    full = np.random.default_rng(0).normal(size=(100, 1))
+    small = full + 0.3
+    full[loud] = -1e9
+    small[loud] = -1e9 + (not is_mask)
+    contract = Contract((), (TensorSpec("y", "float32", ("nodes", 1)),), ())
+    result = gate(contract, [[small]], [[full]], min_agreement=0.99, max_error=0.03)
+    assert result.error > result.max_error
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,11 @@ def remembers_edges(self, h, edge_index):
     return summed(h, edge_index if earlier is None else earlier)
 
 
+def keeps_the_largest_size(self, h, edge_index):
+    self.previous = max(self.previous or 0, len(h))
+    return summed(h, edge_index) / self.previous
+
+
 def logs(self, h, edge_index):
     self.history.append(h)
     return summed(sum(self.history[-2:]), edge_index)
@@ -64,6 +69,7 @@ STATEFUL = {
     smooths: "previous",
     calibrates_once: "previous",
     remembers_edges: "previous",
+    keeps_the_largest_size: "previous",
     logs: "history",
 }
 
@@ -134,6 +140,27 @@ def test_a_fixed_graph_leaves_every_other_input_an_input(tmp_path):
     stored = (tmp_path / "m.onnx").read_bytes()
     assert not any(np.ravel(each.numpy())[:4].tobytes() in stored for each in example)
     assert gcn_export.verify(model, call(*example), tmp_path / "m.onnx")
+
+
+class Scenario(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.level = nn.Embedding(3, 1)
+
+    def forward(self, x, edge_index, is_open, edge_level, seed_ids):
+        weight = self.level(edge_level)[is_open, 0]
+        h = x.index_put((seed_ids,), x.new_ones(()))
+        return summed(h, edge_index[:, is_open], weight)
+
+
+def test_masks_levels_and_seeds_are_not_the_graph(tmp_path):
+    def changing(seeds):
+        return torch.rand(90) < 0.7, torch.randint(3, (90,)), torch.randint(30, (seeds,))
+
+    model, (x, edge_index) = Scenario(), plain(30, 90)
+    session = session_of(model, tmp_path, (x, edge_index, *changing(4)), fixed_graph=True)
+    later = changing(7)
+    assert_close(session(x, *later), eager(model, x, edge_index, *later))
 
 
 @pytest.mark.parametrize("graph", [[[0, 1], [1, 2]], [[0, 1, 1, 2], [1, 0, 2, 1]], [[1], [1]]])

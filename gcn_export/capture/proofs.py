@@ -1,0 +1,56 @@
+"""Proving that a condition on sizes holds on a whole range, by interval arithmetic."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy
+from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+Bounds = Mapping[Any, tuple[int, int]]
+"""The least and the greatest value of each symbol."""
+
+MOST_STEPS = 300
+LONGEST_PERIOD = 256
+
+
+def holds(condition: Any, bounds: Bounds) -> bool:
+    return _by_intervals(condition, bounds) or _by_remainders(condition, bounds)
+
+
+def furthest(start: int, end: int, is_proven: Callable[[int, int], bool]) -> int:
+    """How far from `start` towards `end` a condition can be proven, piece by piece.
+
+    Intervals cannot see that `n // 2 <= n` for all n at once, but can from 100 to 200.
+    """
+    direction, stride = (1 if end > start else -1), abs(end - start)
+    for _ in range(MOST_STEPS):
+        if (stride := min(stride, abs(end - start))) == 0:
+            break
+        ahead = start + direction * stride
+        if is_proven(*sorted((start + direction, ahead))):
+            start, stride = ahead, 2 * stride
+        else:
+            stride //= 2
+    return start
+
+
+def _by_intervals(condition: Any, bounds: Bounds) -> bool:
+    ranges = {symbol: ValueRanges(*ends) for symbol, ends in bounds.items()}
+    return bool(bound_sympy(condition, ranges).lower)
+
+
+def _by_remainders(condition: Any, bounds: Bounds) -> bool:
+    """For padding to a multiple of k: with n = k q + r, each r leaves no division."""
+    divisors = [each.args[1] for each in condition.atoms(FloorDiv, Mod, PythonMod)]
+    if len(condition.free_symbols) != 1 or not divisors or not all(d.is_Integer for d in divisors):
+        return False
+    (symbol,), period = condition.free_symbols, math.lcm(*map(int, divisors))
+    if period > LONGEST_PERIOD or bounds[symbol][1] - bounds[symbol][0] < 2**20:
+        return False
+    plain = condition.replace(Mod, sympy.Mod).replace(PythonMod, sympy.Mod)
+    plain = plain.replace(FloorDiv, lambda a, b: (a - sympy.Mod(a, b)) / b)
+    return all(
+        plain.subs(symbol, period * symbol + rest).expand() is sympy.true for rest in range(period)
+    )
