@@ -46,6 +46,14 @@ def _binary(op_type: str, *, gives_float: bool = False) -> Callable[..., Value]:
     return translation
 
 
+def _unary(op_type: str) -> Callable[..., Value]:
+    def translation(self: Value) -> Value:
+        compute = getattr(op, op_type)
+        return _narrow(compute(_wide(self))) if _is_float(self) else compute(self)
+
+    return translation
+
+
 def _rounding(direction: str | None) -> Callable[..., Value]:
     """By casts, since older runtimes have no `Floor` for float64."""
 
@@ -69,6 +77,10 @@ SIZE_ARITHMETIC: dict[Any, Callable[..., Any]] = {
     operator.mul: _binary("Mul"),
     operator.pow: _binary("Pow"),
     operator.truediv: _binary("Div", gives_float=True),
+    torch.sym_max: _binary("Max"),
+    torch.sym_min: _binary("Min"),
+    operator.neg: _unary("Neg"),
+    operator.abs: _unary("Abs"),
     operator.floordiv: floor_divide,
     operator.mod: remainder,
     math.trunc: _rounding(None),

@@ -148,7 +148,7 @@ def padded(self, h, edge_index):
 def python_numbers(self, h, edge_index):
     n = len(h)
     counts = int(0.7 * n), math.ceil(0.3 * n), math.floor((40 - n) / 3), -(-n // 100), (99 - n) // 7
-    return summed(h, edge_index) + sum(counts) + (50 - n) % 9
+    return summed(h, edge_index) + sum(counts) + (50 - n) % 9 + int(-(0.7 * n))
 
 
 @pytest.mark.parametrize("step", [top_half, padded, python_numbers])
