@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from dataclasses import dataclass
@@ -26,6 +27,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(
+    50_000, 20, 20
+)  # Tracing makes many objects, and torch leaves many to look through.
 
 
 @dataclass(frozen=True)

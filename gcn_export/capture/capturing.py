@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
+from unittest.mock import patch
 
 import onnx_ir as ir
 import torch
 from torch.fx.experimental.symbolic_shapes import has_free_symbols, has_free_unbacked_symbols
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from gcn_export.capture.diagnosis import Frozen, explaining_translation
 from gcn_export.capture.guards import guarding_all_sizes
@@ -55,13 +57,7 @@ def _capture_like_the_example(subject: Subject) -> tuple[Subject, ir.Model]:
 def _capture(subject: Subject, feeds: Feeds) -> tuple[Subject, ir.Model]:
     traced = trace(subject, feeds)
     with explaining_translation(partial(subject.run, feeds)), torch.no_grad():
-        translated = torch.onnx.export(
-            _without_einsum(traced.program),
-            opset_version=OPSET,
-            custom_translation_table=TRANSLATIONS,
-            optimize=False,  # Its rules take `degree + 1e-8` for `degree + 0`.
-            verbose=False,
-        )
+        model = _translated(_without_einsum(traced.program))
     ranges = traced.guards.ranges()  # Only now, since the translation traces some operators anew.
     require_selections_may_be_empty(subject.amended(size_ranges=ranges), traced)
     results = traced.program.graph.output_node().args[0][-len(subject.contract.outputs) :]
@@ -69,13 +65,28 @@ def _capture(subject: Subject, feeds: Feeds) -> tuple[Subject, ir.Model]:
         size_ranges=without_shortcuts(subject, traced, ranges),
         outputs=tuple(map(partial(_as_traced, traced), subject.contract.outputs, results)),
     )
-    assert translated is not None
-    model: ir.Model = translated.model
     name_after_modules(model.graph, subject.contract)
     for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):
         if spec.signed and spec.role not in ID_ROLES:
             value.metadata_props[SIGNED] = "true"
     return subject, model
+
+
+def _translated(program: torch.export.ExportedProgram) -> ir.Model:
+    with patch.object(ONNXRegistry, "from_torchlib", return_value=_registry()):
+        # The optimiser's rules take `degree + 1e-8` for `degree + 0`.
+        translated = torch.onnx.export(program, opset_version=OPSET, optimize=False, verbose=False)
+    assert translated is not None
+    return translated.model
+
+
+@cache
+def _registry() -> ONNXRegistry:
+    """torch's translations, then ours. torch would spend a tenth of each export listing them."""
+    registry = ONNXRegistry.from_torchlib(OPSET)
+    for operator, translation in TRANSLATIONS.items():
+        registry.register_op(operator, translation)
+    return registry
 
 
 def _as_traced(traced: Trace, spec: TensorSpec, result: Any) -> TensorSpec:

@@ -30,7 +30,7 @@ QUERIES = 5
 class Candidate:
     def __init__(self, path: Path, model: ir.Model, subject: Subject, device: str) -> None:
         self.path, self.model, self._subject, self._device = path, model, subject, device
-        self.engine = Engine(path, device=device, threads=THREADS)
+        self.engine = Engine(path, device=device, threads=THREADS, spin=False)
         self.device = self.engine.device
         self.is_ours = METADATA_KEY in self.engine.metadata
         self.matching = Matching(subject, self.engine)

@@ -30,13 +30,15 @@ class Engine:
         threads: int | None = None,
         tf32: bool = False,
         optimize: bool = True,
+        spin: bool = True,
     ) -> None:
+        """Threads that `spin` answer the next call sooner, but hold up other work between calls."""
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
         self.gpu = gpu_number(device)
         self.device = "cpu" if self.gpu is None else f"cuda:{self.gpu}"
         provider = CPU if self.gpu is None else cuda_provider(self.gpu, tf32=tf32)
-        self._open = partial(_open, onnxruntime(), model, provider, threads, optimize)
+        self._open = partial(_open, onnxruntime(), model, provider, threads, optimize, spin)
         try:
             session = self.session
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
@@ -110,6 +112,7 @@ def _open(
     provider: Any,
     threads: int | None,
     optimize: bool,
+    spin: bool,
     *,
     pooled: bool,
 ) -> Any:
@@ -121,6 +124,8 @@ def _open(
     options.enable_mem_pattern = False
     if not optimize:
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not spin:
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if provider != CPU:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     session = runtime.InferenceSession(model, options, providers=[provider], enable_fallback=False)

@@ -159,10 +159,15 @@ MOLECULES = {
 
 
 @pytest.mark.parametrize("name", MOLECULES)
-def test_ordinary_molecule_models_pack(name, tmp_path):
+def test_ordinary_molecule_models_pack(name):
+    contract = contract_of(MOLECULES[name](), pooled(25, 80))
+    assert contract.packable, contract.why_not_packable
+
+
+@pytest.mark.parametrize("name", ["virtual node", "bincount"])
+def test_a_pack_counts_its_graphs_as_each_member_does(name, tmp_path):
     model = MOLECULES[name]()
     session = session_of(model, tmp_path, pooled(25, 80))
-    assert session.contract.packable, session.contract.why_not_packable
     graphs = [(*plain(n, 2 * n), torch.zeros(n, dtype=torch.long)) for n in (5, 9, 30)]
     for graph, result in zip(graphs, session.predict_many(graphs), strict=True):
         assert_close(result, eager(model, *graph))

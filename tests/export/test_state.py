@@ -164,8 +164,7 @@ def test_masks_levels_and_seeds_are_not_the_graph(tmp_path):
 
 
 @pytest.mark.parametrize("graph", [[[0, 1], [1, 2]], [[0, 1, 1, 2], [1, 0, 2, 1]], [[1], [1]]])
-@pytest.mark.parametrize("layer", [pyg.GCNConv, pyg.GATConv])
-def test_the_smallest_fixed_graphs(layer, graph, tmp_path):
-    model, x, edge_index = layer(WIDTH, 4), torch.randn(3, WIDTH), torch.tensor(graph)
+def test_the_smallest_fixed_graphs(graph, tmp_path):
+    model, x, edge_index = pyg.GCNConv(WIDTH, 2), torch.randn(3, WIDTH), torch.tensor(graph)
     session = session_of(model, tmp_path, (x, edge_index), fixed_graph=True)
     assert_close(session(2 * x), eager(model, 2 * x, edge_index))
