@@ -146,7 +146,10 @@ class Session:
     def _member(self, number: int, graph: Any) -> Feeds:
         """Copies, since the caller may refill its arrays while a pack is being collected."""
         try:
-            return {n: as_array(n, v).copy() for n, v in self._binder.bind_one(graph).items()}
+            return {
+                n: (v if type(v) is np.ndarray else as_array(n, v)).copy()
+                for n, v in self._binder.bind_one(graph).items()
+            }
         except InputError as error:
             raise InputError(f"Graph {number}: {error}") from None
 
