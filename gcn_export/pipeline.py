@@ -78,9 +78,7 @@ def _captured(subject: Subject) -> tuple[Subject, ir.Model]:
     try:
         tidy(model)
     except RuntimeError as error:
-        raise ExportError(
-            f"The model uses something that has no working ONNX form. {first_line(error)}"
-        ) from error
+        raise _no_onnx_form(first_line(error)) from error
     subject = without_unused_inputs(subject, model.graph)
     require_no_stale_graph(subject)
     subject = with_analysis(subject, model)
@@ -98,10 +96,7 @@ def _written(
         try:
             return check_file(replace(subject, model=unrounded), draft, options)
         except ModelFileError as error:
-            cause = str(error).removeprefix(f"{draft}: ")
-            raise ExportError(
-                f"The model uses something that has no working ONNX form. {cause}"
-            ) from None
+            raise _no_onnx_form(str(error).removeprefix(f"{draft}: ")) from None
 
     first = attempt(subject, rewrite=True)
     gate = first.report.compression
@@ -114,6 +109,10 @@ def _written(
     if first.failures and not attempt(subject, rewrite=False).failures:
         return replace(report, rewrites="are at fault")
     return report
+
+
+def _no_onnx_form(cause: str) -> ExportError:
+    return ExportError(f"The model uses something that has no working ONNX form. {cause}")
 
 
 def _compiled(subject: Subject, captured: ir.Model, *, rewrite: bool) -> bytes:

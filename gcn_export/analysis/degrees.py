@@ -19,7 +19,7 @@ def degree_root(subject: Subject) -> DegreeRoot | None:
             feeds[spec.name][..., edges[1], edges[0]] = weights
         else:
             feeds[spec.name][...] = np.resize(weights, feeds[spec.name].shape)
-        return subject.takes(feeds) and any(np.isnan(each).any() for each in subject.run(feeds))
+        return any(np.isnan(output).any() for output in subject.answer(feeds) or ())
 
     # In a ring each degree is 1. A chord then lowers node 2's at one end, and no other's.
     ring, ones = [[0, 1, 2], [1, 2, 0]], [1.0] * 3

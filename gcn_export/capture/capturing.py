@@ -46,7 +46,7 @@ def capture(subject: Subject) -> tuple[Subject, ir.Model]:
 
 def _capture_like_the_example(subject: Subject) -> tuple[Subject, ir.Model]:
     """Small inputs of unequal sizes trace best, if they take the path that the example takes."""
-    if subject.takes(small := subject.draw(37, 101, seed=0)):
+    if subject.answer(small := subject.draw(37, 101, seed=0)) is not None:
         ranged, model = _capture(subject, small)
         ranges = ranged.contract.size_ranges
         if all(subject.example_sizes[axis] in span for axis, span in ranges.items()):
@@ -63,7 +63,7 @@ def _capture(subject: Subject, feeds: Feeds) -> tuple[Subject, ir.Model]:
     results = traced.program.graph.output_node().args[0][-len(subject.contract.outputs) :]
     subject = subject.amended(
         size_ranges=without_shortcuts(subject, traced, ranges),
-        outputs=tuple(map(partial(_as_traced, traced), subject.contract.outputs, results)),
+        outputs=tuple(map(partial(_as_traced, subject, traced), subject.contract.outputs, results)),
     )
     name_after_modules(model.graph, subject.contract)
     for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):
@@ -89,13 +89,13 @@ def _registry() -> ONNXRegistry:
     return registry
 
 
-def _as_traced(traced: Trace, spec: TensorSpec, result: Any) -> TensorSpec:
+def _as_traced(subject: Subject, traced: Trace, spec: TensorSpec, result: Any) -> TensorSpec:
     """Runs at two sizes take the rows of `x[:100]` for the nodes. The trace knows better."""
-    shape = list(spec.shape)
+    shape, varying = list(spec.shape), list(filter(subject.varies, subject.example_sizes))
     for position, size in enumerate(result.meta["val"].shape[: len(shape)]):
         if has_free_symbols(size) and not has_free_unbacked_symbols(size):
             shape[position] = traced.guards.axis_of(size) or f"{spec.name}_{position}"
-        elif not has_free_symbols(size) and traced.guards.varies(shape[position]):
+        elif not has_free_symbols(size) and shape[position] in varying:
             shape[position] = int(size)
     return replace(spec, shape=tuple(shape))
 

@@ -71,9 +71,6 @@ class Guards(list[Any]):
         super().append(guard)
         self.places.append(locate_here())
 
-    def varies(self, axis: int | str) -> bool:
-        return axis in self._traced
-
     def axis_of(self, size: Any) -> str | None:
         return self._axes.get(size.node.expr)
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from gcn_export.errors import ExportError
 from gcn_export.signature.subject import Subject
-from gcn_export.signature.working_copy import duplicate
+from gcn_export.signature.working_copy import dense_parts, duplicate
 from gcn_runtime.contract import ID_ROLES, STRUCTURE_ROLES, Feeds, Role
 
 _TORCHS_OWN = vars(nn.Module()).keys() - {"_parameters", "_buffers", "_modules"}
@@ -128,8 +128,7 @@ def _version(value: Any) -> int | None:
 
 def _frozen(value: Any) -> Any:
     if isinstance(value, Tensor) and value.layout != torch.strided:
-        entries = value.detach().to_sparse_coo().coalesce()
-        return [_frozen(entries.indices()), _frozen(entries.values())]
+        return list(map(_frozen, dense_parts(value)))
     if isinstance(value, Tensor):
         value = (value.float() if value.is_floating_point() else value).numpy(force=True)
     return value.copy() if isinstance(value, np.ndarray) else value

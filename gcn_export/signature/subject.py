@@ -70,12 +70,12 @@ class Subject:
     def varies(self, axis: int | str) -> bool:
         return isinstance(axis, str) and axis not in self.contract.fixed_sizes
 
-    def takes(self, feeds: Feeds) -> bool:
+    def answer(self, feeds: Feeds) -> list[Array] | None:
+        """The eager outputs, or None if the model rejects `feeds`."""
         try:
-            self.run(feeds)
+            return self.run(feeds)
         except Exception:  # Whatever the user's model raises is its answer.
-            return False
-        return True
+            return None
 
     def amended(self, **facts: Any) -> Subject:
         return replace(self, contract=replace(self.contract, **facts))

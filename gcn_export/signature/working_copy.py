@@ -40,14 +40,18 @@ def weights_hash(model: nn.Module) -> str:
     """The SHA-256 of the parameters and buffers, by shape and value, whatever their names."""
     digest = hashlib.sha256()
     for tensor in (*model.parameters(), *model.buffers()):
-        parts = [tensor]
-        if tensor.layout != torch.strided:
-            entries = tensor.detach().to_sparse_coo().coalesce()
-            parts = [entries.indices(), entries.values()]
-        for part in parts:
+        for part in dense_parts(tensor):
             digest.update(str(list(part.shape)).encode())
             digest.update(part.numpy(force=True).tobytes())
     return digest.hexdigest()
+
+
+def dense_parts(tensor: Tensor) -> list[Tensor]:
+    """The tensor itself or, for a sparse one of any layout, its indices and values."""
+    if tensor.layout == torch.strided:
+        return [tensor]
+    entries = tensor.detach().to_sparse_coo().coalesce()
+    return [entries.indices(), entries.values()]
 
 
 def moved(model: nn.Module, device: str) -> nn.Module:

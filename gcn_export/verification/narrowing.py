@@ -22,9 +22,9 @@ def check_narrowing(subject: Subject, example: Case, tolerance: Tolerance) -> Ch
     model, feeds = subject.in_float64
     wide = replace(subject, model=model, held={})
     reference = Reference(subject, example.feeds)
-    runs_as_given = wide.takes(feeds)  # A float32 layer rejects a float64 example.
-    given = wide.run(feeds) if runs_as_given else run_exactly(wide, feeds)
-    narrowed = reference.single if runs_as_given else reference.exact
+    given, narrowed = wide.answer(feeds), reference.single
+    if given is None:  # A float32 layer rejects a float64 example.
+        given, narrowed = run_exactly(wide, feeds), reference.exact
     check = Check(Check.AS_GIVEN, "cpu", "failed", example.nodes, example.edge_count)
     if [a.shape for a in given] != [a.shape for a in narrowed]:
         return replace(check, reason="an output changes its shape in float32")

@@ -66,7 +66,7 @@ class Tolerance:
 def derived_tolerance(subject: Subject, file: ir.Model) -> Tolerance:
     """Its floors are `SQUASHING_ERROR`, lowered for each column that is always tiny."""
     inputs = [subject.example, subject.draw(37, 101, seed=0)]
-    runs = [subject.run(feeds) for feeds in inputs if subject.takes(feeds)]
+    runs = [outputs for outputs in map(subject.answer, inputs) if outputs is not None]
     squashes = any(node.op_type in SQUASHING for node in file.graph.all_nodes())
     result = []
     for spec, outputs in zip(subject.contract.outputs, zip(*runs, strict=True), strict=True):

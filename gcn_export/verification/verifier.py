@@ -124,11 +124,11 @@ def check_file(original: Subject, path: Path, settings: Settings) -> Verificatio
         abilities=_abilities(stated) if first.is_ours else {},
     )
     if stated.precision != "fp32" and not failures:
-        graphs = [case.feeds for case in given if original.takes(case.feeds)]
+        answered = [(case, found) for case in given if (found := original.answer(case.feeds))]
         compression = gate(
             subject.contract,
-            list(map(first.run, graphs)),
-            list(map(original.run, graphs)),
+            [first.run(case.feeds) for case, _ in answered],
+            [outputs for _, outputs in answered],
             min_agreement=settings.min_agreement,
             max_error=settings.max_error,
         )
