@@ -98,15 +98,18 @@ def _written(
         except ModelFileError as error:
             raise _no_onnx_form(str(error).removeprefix(f"{draft}: ")) from None
 
-    first = attempt(subject, rewrite=True)
-    gate = first.report.compression
+    result = attempt(subject, rewrite=True)
+    rewrite = not result.has_only_moved_nans
+    if not rewrite:
+        result = attempt(subject, rewrite=False)
+    gate = result.report.compression
     if gate and gate.passed and gate.loses_labels and subject.contract.output_kind is None:
         # Nobody said that there are labels, so none were guarded, and `run` must print none.
-        first = attempt(subject.amended(output_kind="values"), rewrite=True)
-    if first.has_only_moved_nans:
-        return replace(attempt(subject, rewrite=False).explained(), rewrites="moved a NaN")
-    report = first.explained()
-    if first.failures and not attempt(subject, rewrite=False).failures:
+        result = attempt(subject.amended(output_kind="values"), rewrite=rewrite)
+    report = result.explained()
+    if not rewrite:
+        return replace(report, rewrites="moved a NaN")
+    if result.failures and not attempt(subject, rewrite=False).failures:
         return replace(report, rewrites="are at fault")
     return report
 

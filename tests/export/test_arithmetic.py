@@ -177,7 +177,8 @@ def test_a_wrong_rewrite_is_called_our_bug(factor, tmp_path, temporary, monkeypa
     assert not list(tmp_path.rglob("*.onnx"))
 
 
-def test_a_moved_nan_is_retried_and_leaves_nothing(tmp_path, temporary):
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_moved_nan_is_retried_and_leaves_nothing(precision, tmp_path, temporary):
     def step(self, h, edge_index):
         target = edge_index[1]
         count = torch.zeros(len(h)).index_add(0, target, torch.ones(len(target)))
@@ -191,10 +192,17 @@ def test_a_moved_nan_is_retried_and_leaves_nothing(tmp_path, temporary):
         log.producer().meta["planted"] = True
         return ops.Max(log, -1e3)
 
-    model, inputs = Step(step, head=nn.Linear(4, 2)), plain(50, 40)
+    model, inputs = Step(step, head=nn.Linear(4, 16, bias=False)), plain(50, 40)
+    # The columns differ by about a step of int8, which keeps the values and changes the labels.
+    model.head.weight.data = model.head.weight.data[:1] + 1e-3 * torch.randn(16, 4)
+    example = plain(25, 60)
     with pytest.MonkeyPatch.context() as patches:
         patches.setattr(passes, "REWRITES", (*passes.REWRITES, (moving,)))
-        report = gcn_export.export(model, plain(25, 80), tmp_path / "m.onnx")
+        report = gcn_export.export(model, example, tmp_path / "m.onnx", precision=precision)
     assert report.rewrites == "moved a NaN"
-    assert_close(gcn_runtime.load(tmp_path / "m.onnx")(*inputs), eager(model, *inputs))
+    session = gcn_runtime.load(tmp_path / "m.onnx")
+    if precision == "fp32":
+        assert_close(session(*inputs), eager(model, *inputs))
+    else:
+        assert session.contract.output_kind == "values"
     assert not [path for path in temporary.rglob("*") if path.suffix in (".onnx", ".npz")]
