@@ -14,8 +14,8 @@ import gcn_export
 import gcn_models
 import gcn_runtime
 from benchmarks.common import Pooled, Stack, dataset, print_header, print_row, pyg_root, scratch
-from gcn_export.loading import Job
-from gcn_export.training import datasets, deployment, tasks
+from gcn_export.cli.loading import Job
+from gcn_export.cli.training import datasets, deployment, tasks
 
 SEEDS = range(10)
 STUDIES = [

@@ -29,7 +29,7 @@ from benchmarks.common import (
     race,
     scratch,
 )
-from gcn_export.training import datasets, deployment, tasks
+from gcn_export.cli.training import datasets, deployment, tasks
 
 RANDOM = np.random.default_rng(0)
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gcn_export.errors import ExportError, ParityError
-from gcn_export.report import Report
+from gcn_export.reports.report import Report
 from gcn_runtime import __version__
 from gcn_runtime.extras import optional_imports
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gcn_export.report import Report
+from gcn_export.reports.report import Report
 from gcn_runtime.errors import GcnError
 
 

@@ -10,22 +10,24 @@ import onnx_ir as ir
 from torch import nn
 
 from gcn_export.analysis import with_analysis
-from gcn_export.blame import first_line
 from gcn_export.capture import capture
+from gcn_export.capture.unused_inputs import require_no_stale_graph, without_unused_inputs
+from gcn_export.emit.notes import beside_float32, notes_on
+from gcn_export.emit.precision import store_compactly
+from gcn_export.emit.self_tests import record_self_tests
+from gcn_export.emit.stamp import stamp
 from gcn_export.errors import ExportError, ParityError
+from gcn_export.ir.tidy import share, tidy
 from gcn_export.lowering import lower
-from gcn_export.notes import beside_float32, notes_on
-from gcn_export.passes import share, simplify, tidy
-from gcn_export.precision import store_compactly, with_rounded_weights
-from gcn_export.report import Report
+from gcn_export.passes import simplify
+from gcn_export.reports.report import Report
 from gcn_export.signature import Subject, read_signature
-from gcn_export.stamp import stamp
-from gcn_export.unused_inputs import require_no_stale_graph, without_unused_inputs
+from gcn_export.signature.blame import first_line
+from gcn_export.signature.rounding import with_rounded_weights
 from gcn_export.verification import ONE_AT_A_TIME, Settings, Verification, check_file
-from gcn_export.verification.self_tests import record_self_tests
 from gcn_runtime import InputError, ModelFileError
-from gcn_runtime.atomic import replacing
 from gcn_runtime.contract import OutputKind
+from gcn_runtime.files.atomic import replacing
 
 
 def export(

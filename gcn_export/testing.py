@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import gcn_export
-from gcn_export.report import Report
+from gcn_export.reports.report import Report
 from gcn_runtime import ProviderError
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.onnx_runtime import Engine
 
 _ONE_NODE = (
     '<ir_version: 10, opset_import: ["": 18]> probe (float[1] x) => (float[1] y) { y = Relu(x) }'

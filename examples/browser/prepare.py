@@ -6,7 +6,7 @@ from pathlib import Path
 
 import networkx
 
-from gcn_export.demo import CLUBS, karate_club, run_demo
+from gcn_export.cli.demo import CLUBS, karate_club, run_demo
 
 
 def prepare(folder):

@@ -11,7 +11,7 @@ from gcn_export.analysis.degrees import degree_root
 from gcn_export.analysis.edge_order import harmless_edge_order
 from gcn_export.analysis.example_graph import is_undirected, looks_normalized
 from gcn_export.analysis.locality import locality
-from gcn_export.onnx_graph import axis_of, dims, made_by, operands
+from gcn_export.ir.graph import axis_of, dims, made_by, operands
 from gcn_export.signature import Subject
 
 

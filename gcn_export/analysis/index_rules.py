@@ -17,8 +17,8 @@ from gcn_export.analysis.row_rules import (
     rank_of,
     with_columns,
 )
-from gcn_export.onnx_graph import dims, made_by, operands
-from gcn_runtime.validation import MAX_LENGTH
+from gcn_export.ir.graph import dims, made_by, operands
+from gcn_runtime.inputs.validation import MAX_LENGTH
 
 BOTH_ENDS = frozenset({"source", "target"})
 

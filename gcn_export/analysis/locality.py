@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from gcn_export.analysis.dataflow import Dataflow
 from gcn_export.analysis.facts import FOLLOWS, Rows
-from gcn_runtime import packing
 from gcn_runtime.contract import Contract, Reach, Role, find_role
+from gcn_runtime.serving import packing
 
 MOST_HOPS = 32
 

@@ -22,7 +22,7 @@ from gcn_export.capture.shortcuts import require_selections_may_be_empty, withou
 from gcn_export.capture.tracing import Trace, trace
 from gcn_export.capture.translations import TRANSLATIONS
 from gcn_export.errors import ExportError
-from gcn_export.onnx_graph import SIGNED
+from gcn_export.ir.graph import SIGNED
 from gcn_export.signature import Subject
 from gcn_runtime.contract import ID_ROLES, Feeds, Role, TensorSpec, find_role
 

@@ -14,11 +14,11 @@ import torch
 from torch.fx.experimental import _config
 from torch.utils._sympy.symbol import make_symbol
 
-from gcn_export.blame import locate_here
 from gcn_export.capture import proofs
 from gcn_export.capture.diagnosis import Frozen, Untraceable, refusal
+from gcn_export.signature.blame import locate_here
 from gcn_runtime.contract import SizeRange
-from gcn_runtime.validation import MAX_LENGTH
+from gcn_runtime.inputs.validation import MAX_LENGTH
 
 Box = dict[str, tuple[int, int]]
 

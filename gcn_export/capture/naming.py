@@ -5,7 +5,7 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import MODULE_OUTPUT, Ops
+from gcn_export.ir.graph import MODULE_OUTPUT, Ops
 from gcn_runtime.contract import Contract
 
 

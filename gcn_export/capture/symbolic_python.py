@@ -20,11 +20,11 @@ from torch.fx.experimental.symbolic_shapes import (
 )
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
-from gcn_export.blame import is_model_code, locate_here, package_of
 from gcn_export.capture.diagnosis import Frozen
 from gcn_export.capture.observing import Observed
 from gcn_export.capture.pyg import twin_of
-from gcn_runtime.validation import MAX_LENGTH
+from gcn_export.signature.blame import is_model_code, locate_here, package_of
+from gcn_runtime.inputs.validation import MAX_LENGTH
 
 
 class Selections:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gcn_export.blame import is_model_code
 from gcn_export.capture.diagnosis import Untraceable, explaining_trace
 from gcn_export.capture.guards import Guards, guarding_all_sizes
 from gcn_export.capture.observing import Observed, observing
@@ -17,6 +16,7 @@ from gcn_export.capture.sparse import SparseAttributes
 from gcn_export.capture.symbolic_python import Selections, symbolic_python
 from gcn_export.errors import ExportError
 from gcn_export.signature import Subject
+from gcn_export.signature.blame import is_model_code
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime.contract import Feeds
 

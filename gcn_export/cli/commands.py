@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,7 +20,7 @@ from gcn_export.cli.options import (
 from gcn_export.cli.publishing import publish, replacing_old_reports
 from gcn_export.errors import ParityError
 from gcn_runtime import InputError, __version__
-from gcn_runtime.command import (
+from gcn_runtime.cli.common import (
     FILE,
     Commands,
     graph_options,
@@ -28,6 +28,9 @@ from gcn_runtime.command import (
     progress,
     show,
 )
+
+if TYPE_CHECKING:
+    from gcn_export.cli.loading import Job
 
 REPORT_FILES = ("junit", "markdown", "html")
 SETTINGS = (
@@ -63,7 +66,7 @@ def main() -> None:
 @json_option
 def demo(output: Path) -> None:
     """Train on Zachary's karate club, export, verify and predict."""
-    from gcn_export.demo import run_demo
+    from gcn_export.cli.demo import run_demo
 
     result = run_demo(output, progress)
     show(
@@ -93,11 +96,9 @@ def export(output: Path, target: Any, output_kind: Any, classes: str | None, **g
     MODEL is models.py:Net, package.module:factory, or a checkpoint of `gcn-export train`.
     """
     with _reporting({**given, "output": output}, output):
-        from gcn_export.loading import load_job
-
         reports, settings = _take(given, REPORT_FILES), _take(given, SETTINGS)
         normalize, scaling = given.pop("normalize"), given.pop("normalize_features")
-        job = load_job(**given)
+        job = _load_job(**given)
         try:
             report = gcn_export.export(
                 job.model,
@@ -125,7 +126,6 @@ def export(output: Path, target: Any, output_kind: Any, classes: str | None, **g
 def verify(file: Path, **given: Any) -> None:
     """Compare the ONNX FILE, from any tool, with MODEL. Exits 1 if they disagree."""
     with _reporting({**given, "file": file}, file):
-        from gcn_export.loading import load_job
         from gcn_export.verification import contract_of
 
         if given["model"].endswith(".onnx"):
@@ -135,7 +135,7 @@ def verify(file: Path, **given: Any) -> None:
         reports, settings = _take(given, REPORT_FILES), _take(given, SETTINGS)
         normalize, scaling = given.pop("normalize"), given.pop("normalize_features")
         contract = contract_of(file)
-        job = load_job(**given, fixed_graph=contract.fixed_graph, precision=contract.precision)
+        job = _load_job(**given, fixed_graph=contract.fixed_graph, precision=contract.precision)
         report = gcn_export.verify(
             job.model,
             job.example,
@@ -180,7 +180,7 @@ def train(
     **given: Any,
 ) -> None:
     """Train a GCN, export and verify it, and score the file on the test data."""
-    from gcn_export.training import datasets, deployment
+    from gcn_export.cli.training import datasets, deployment
 
     checkpoint = output.with_suffix(".safetensors")
     require_destinations(
@@ -211,6 +211,15 @@ def _reporting(given: dict[str, Any], file: Path) -> Iterator[None]:
     with replacing_old_reports(reports, file), redirect_stdout(sys.stderr):
         require_destinations(given, WRITTEN)
         yield
+
+
+def _load_job(**given: Any) -> "Job":
+    from gcn_export.cli.loading import load_job
+
+    job = load_job(**given)
+    for remark in job.remarks:
+        progress(remark)
+    return job
 
 
 def _take(given: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:

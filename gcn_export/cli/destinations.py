@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gcn_runtime import InputError
-from gcn_runtime.atomic import require_writable
+from gcn_runtime.files.atomic import require_writable
 
 
 def require_destinations(options: Mapping[str, Any], written: Collection[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import click
 
-from gcn_runtime.command import FILE, Command, graph_options, json_option, options
+from gcn_runtime.cli.common import FILE, Command, graph_options, json_option, options
 
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
-from gcn_export.report import Report
-from gcn_runtime.atomic import replacing
-from gcn_runtime.command import OUTPUTS_DISAGREE, show
+from gcn_export.reports.report import Report
+from gcn_runtime.cli.common import OUTPUTS_DISAGREE, show
+from gcn_runtime.files.atomic import replacing
 
 Destinations = Mapping[str, Path | None]
 """A file, or None, for each of "junit", "markdown" and "html"."""

@@ -6,8 +6,8 @@ than one in each layer, and OpenVINO miscomputes some operators that follow an `
 
 import onnx_ir as ir
 
+from gcn_export.ir.graph import Ops
 from gcn_export.lowering import costs
-from gcn_export.onnx_graph import Ops
 from gcn_runtime.contract import Contract, find_axis
 
 

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, apply, dims, same_size
 from gcn_export.lowering import rows
 from gcn_export.lowering.scalings import between_scalings
-from gcn_export.onnx_graph import Ops, apply, dims, same_size
 
 
 def lower_to_matrices(graph: ir.Graph, nodes: object) -> bool:

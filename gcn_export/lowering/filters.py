@@ -7,8 +7,8 @@ without edges. Every mask therefore gets a last element, which is false.
 import numpy as np
 import onnx_ir as ir
 
+from gcn_export.ir.graph import Ops, dims, operands
 from gcn_export.lowering.sorting import positions
-from gcn_export.onnx_graph import Ops, dims, operands
 
 
 def lower_filters(graph: ir.Graph, *, many_rows: bool) -> None:

@@ -7,8 +7,8 @@ activation into it.
 import numpy as np
 import onnx_ir as ir
 
+from gcn_export.ir.graph import Ops, constant, dims, operands
 from gcn_export.lowering import costs
-from gcn_export.onnx_graph import Ops, constant, dims, operands
 
 
 def add_bias_by_product(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -7,11 +7,11 @@ It has few operators and no control flow, which suits tiny graphs and GPUs. It m
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, dims, made_by, operands, same_shape, used_once
+from gcn_export.ir.patterns import fill_of
 from gcn_export.lowering.rows import neutral_rows, own_rows, scaled, shape_of_rows
 from gcn_export.lowering.scalings import between_scalings
-from gcn_export.onnx_graph import Ops, dims, made_by, operands, same_shape, used_once
-from gcn_export.passes.patterns import fill_of
 
 
 def lower_to_scatter(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -3,10 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, axis_of, dims, made_by, operands
+from gcn_export.ir.patterns import fill_of
 from gcn_export.lowering import costs
-from gcn_export.onnx_graph import Ops, axis_of, dims, made_by, operands
-from gcn_export.passes.patterns import fill_of
 
 NEUTRAL = {"add": np.float32(0), "max": np.float32(-np.inf), "min": np.float32(np.inf)}
 

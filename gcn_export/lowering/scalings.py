@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, dims
 from gcn_export.lowering.rows import scaled, spread
-from gcn_export.onnx_graph import Ops, dims
 
 
 def between_scalings(

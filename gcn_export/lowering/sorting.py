@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import Ops, operands, substitute
+from gcn_export.ir.graph import Ops, operands, substitute
 
 INT32 = ir.DataType.INT32
 INT64 = ir.DataType.INT64

@@ -4,23 +4,23 @@ from functools import partial
 
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.lowering import known_graph
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, apply, dims
+from gcn_export.ir.signs import count_ids_from_front
+from gcn_export.ir.tidy import share
 from gcn_export.lowering.by_size import choose_by_size
 from gcn_export.lowering.dense import lower_to_matrices
 from gcn_export.lowering.filters import lower_filters
-from gcn_export.lowering.fixed_tiles import reduce_by_fixed_tiles
-from gcn_export.lowering.hub_blocks import with_hub_blocks
+from gcn_export.lowering.fixed import matrix as known_graph
+from gcn_export.lowering.fixed.hub_blocks import with_hub_blocks
+from gcn_export.lowering.fixed.precompute import precompute
+from gcn_export.lowering.fixed.tiles import reduce_by_fixed_tiles
 from gcn_export.lowering.narrow_bias import add_bias_by_product
 from gcn_export.lowering.plain import lower_to_scatter, scatter_onto_addend
-from gcn_export.lowering.precompute import precompute
 from gcn_export.lowering.rows import plus_own_rows
 from gcn_export.lowering.scalings import between_scalings
 from gcn_export.lowering.sorting import lower_coalesce
-from gcn_export.lowering.tiles import lower_to_tiles
-from gcn_export.onnx_graph import Ops, apply, dims
-from gcn_export.passes.negative_ids import count_ids_from_front
-from gcn_export.passes.tidy import share
+from gcn_export.lowering.tiled.tiles import lower_to_tiles
 from gcn_runtime.contract import Contract, find_axis
 
 

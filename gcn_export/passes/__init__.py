@@ -2,7 +2,8 @@
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import Rule, apply
+from gcn_export.ir.graph import Rule, apply
+from gcn_export.ir.tidy import share, tidy
 from gcn_export.passes.batch_norm import fold_batch_norm
 from gcn_export.passes.bias import fuse_bias
 from gcn_export.passes.edge_rows import select_rows_early
@@ -13,7 +14,6 @@ from gcn_export.passes.needless_coalesce import skip_coalesce
 from gcn_export.passes.node_scalings import absorb_row_scale, factor_edge_weight
 from gcn_export.passes.recognise import recognise_aggregate
 from gcn_export.passes.self_loops import absorb_own_features, split_off_self_loops
-from gcn_export.passes.tidy import share, tidy
 
 __all__ = ["share", "simplify", "tidy"]
 

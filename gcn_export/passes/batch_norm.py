@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, constant, dims, made_by, operands, used_once
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, constant, dims, made_by, operands, used_once
 from gcn_export.passes.linear import Linear
 from gcn_runtime.contract import Array
 

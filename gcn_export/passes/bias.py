@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import Ops, dims, operands, used_once
+from gcn_export.ir.graph import Ops, dims, operands, used_once
 from gcn_export.passes.linear import Linear
 
 

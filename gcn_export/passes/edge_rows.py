@@ -5,9 +5,9 @@ With sources and targets as vectors of their own, the other rules can see what e
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import Ops, axis_of, constant, dims, made_by, operands
-from gcn_export.passes.negative_ids import may_be_negative
-from gcn_export.passes.patterns import as_vector, is_arange, lies_along
+from gcn_export.ir.graph import Ops, axis_of, constant, dims, made_by, operands
+from gcn_export.ir.patterns import as_vector, is_arange, lies_along
+from gcn_export.ir.signs import may_be_negative
 
 
 def select_rows_early(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import Ops, dims
+from gcn_export.ir.graph import Ops, dims
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ the graph, and a hub would then multiply it.
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import Ops, constant, dims, operands
+from gcn_export.ir.graph import Ops, constant, dims, operands
 
 FLOAT, DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE
 LONGEST_IN_FLOAT = 512

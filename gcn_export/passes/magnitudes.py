@@ -7,7 +7,7 @@ values that come from the caller's floats may not: 1 / 1e-40 is infinite.
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import constant, operands
+from gcn_export.ir.graph import constant, operands
 
 LARGEST = 1e12
 

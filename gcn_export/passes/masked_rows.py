@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, dims, operands, same_shape, used_once
-from gcn_export.passes.patterns import as_vector, fill_of, lies_along
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, dims, operands, same_shape, used_once
+from gcn_export.ir.patterns import as_vector, fill_of, lies_along
 
 
 def absorb_row_mask(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, dims, same_size, used_once
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, dims, same_size, used_once
 from gcn_export.passes.linear import Linear
 
 # A wide aggregation that others read too may stay. A narrow copy is then waste, but little.

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, made_by
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, made_by
 
 
 def skip_coalesce(node: ir.Node, ops: Ops) -> ir.Value | None:

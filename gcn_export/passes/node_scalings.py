@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, dims, made_by, operands, same_size, used_once
-from gcn_export.passes.magnitudes import is_moderate
-from gcn_export.passes.patterns import (
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, dims, made_by, operands, same_size, used_once
+from gcn_export.ir.patterns import (
     as_vector,
     before_loops,
     factors_of,
@@ -16,6 +15,7 @@ from gcn_export.passes.patterns import (
     lies_along,
     product,
 )
+from gcn_export.passes.magnitudes import is_moderate
 
 
 def factor_edge_weight(node: ir.Node, ops: Ops) -> ir.Value | None:

@@ -9,10 +9,9 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, axis_of, dims, made_by, operands, same_shape
-from gcn_export.passes.magnitudes import is_moderate
-from gcn_export.passes.patterns import (
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, axis_of, dims, made_by, operands, same_shape
+from gcn_export.ir.patterns import (
     as_vector,
     factors_of,
     fill_of,
@@ -20,6 +19,7 @@ from gcn_export.passes.patterns import (
     product,
     unexpanded,
 )
+from gcn_export.passes.magnitudes import is_moderate
 
 _COMBINERS = {"add": ("Add", 0.0), "max": ("Max", -np.inf), "min": ("Min", np.inf)}
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.aggregate import Aggregate
-from gcn_export.onnx_graph import Ops, dims, made_by, operands, same_size, used_once
-from gcn_export.passes.patterns import before_loops, factors_of, fill_of, product
+from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.graph import Ops, dims, made_by, operands, same_size, used_once
+from gcn_export.ir.patterns import before_loops, factors_of, fill_of, product
 
 
 def split_off_self_loops(node: ir.Node, ops: Ops) -> ir.Value | None:

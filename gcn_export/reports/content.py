@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gcn_export.report import Check, Report
 from gcn_export.reports.diagnosis import diagnose, gate_summary
+from gcn_export.reports.results import Check, Results
 
 HEADINGS = ("Graph", "Device", "Nodes", "Edges", "Largest error", "Tolerance used", "Result")
 NUMERIC_COLUMNS = range(2, 6)
@@ -18,7 +18,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def compared(report: Report) -> Labelled:
+def compared(report: Results) -> Labelled:
     """What was compared with what."""
     if (sources := report.sources) is None:
         return [("File", printable(report.path))]
@@ -41,21 +41,21 @@ def compared(report: Report) -> Labelled:
     return [(label, printable(text)) for label, text in lines.items()]
 
 
-def verdict(report: Report) -> str:
+def verdict(report: Results) -> str:
     return printable(f"{_word(report)}: {diagnose(report).reason}.")
 
 
-def next_step(report: Report) -> str:
+def next_step(report: Results) -> str:
     return printable(" ".join(diagnose(report).next_step.splitlines()))
 
 
-def tally(report: Report) -> str:
+def tally(report: Results) -> str:
     counts = Counter(check.status for check in checks_of(report))
     parts = ", ".join(f"{counts[s]} {s}" for s in ("passed", "failed", "skipped") if counts[s])
     return printable(f"{_word(report)}: {report.path} ({parts})")
 
 
-def checks_of(report: Report) -> list[Check]:
+def checks_of(report: Results) -> list[Check]:
     """The graphs' checks, and one for each other thing that decides the verdict."""
     checks = list(report.checks)
     if gate := report.compression:
@@ -74,12 +74,12 @@ def row(check: Check) -> tuple[str, ...]:
     return printable(check.case), check.device, *counts, error, used, status
 
 
-def findings(report: Report) -> Labelled:
+def findings(report: Results) -> Labelled:
     """The report's remarks, each as a label and a sentence."""
     return [(label, printable(text)) for label, text in _findings(report)]
 
 
-def _findings(report: Report) -> Iterator[tuple[str, str]]:
+def _findings(report: Results) -> Iterator[tuple[str, str]]:
     if found := report.counterexample:
         sizes = [
             f"{n} {what}"
@@ -109,7 +109,7 @@ def _findings(report: Report) -> Iterator[tuple[str, str]]:
     yield from (("Note", note) for note in report.notes)
 
 
-def _word(report: Report) -> str:
+def _word(report: Results) -> str:
     return "PASSED" if report.passed else "FAILED"
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gcn_export.report import Check, Compression, Report
+from gcn_export.reports.results import Check, Compression, Results
 
 _REPORT_IT = "Please report it, with this report and the smallest failing graph."
 
@@ -12,7 +12,7 @@ class Diagnosis(NamedTuple):
     next_step: str
 
 
-def diagnose(report: Report) -> Diagnosis:
+def diagnose(report: Results) -> Diagnosis:
     if report.error:
         return Diagnosis("nothing was compared, because of an error", report.error)
     if report.failures:
@@ -46,7 +46,7 @@ def gate_summary(gate: Compression) -> str:
     )
 
 
-def _of_failures(report: Report) -> Diagnosis:
+def _of_failures(report: Results) -> Diagnosis:
     failures, found = report.failures, report.counterexample
     onwards = f" from {found.first_module} on" if found and found.first_module else ""
     measured = [check for check in failures if check.difference is not None]

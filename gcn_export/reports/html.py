@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
-from gcn_export.report import Counterexample, Report
 from gcn_export.reports import content
 from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS, printable
+from gcn_export.reports.results import Counterexample, Results
 
 LEFT, RIGHT, TOP, BOTTOM = 70, 620, 20, 270
 LOWEST, HIGHEST = -4, 6  # Powers of ten of the share of the tolerance.
@@ -17,7 +17,7 @@ MOST_NODES_DRAWN = 40
 CENTRE, RING, NODE_RADIUS = 170, 115, 15
 
 
-def as_html(report: Report) -> str:
+def as_html(report: Results) -> str:
     source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template: jinja2.Template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined
@@ -37,7 +37,7 @@ def as_html(report: Report) -> str:
     )
 
 
-def _chart(report: Report) -> dict[str, Any] | None:
+def _chart(report: Results) -> dict[str, Any] | None:
     points = [
         (printable(check.case), *point)
         for check in report.checks

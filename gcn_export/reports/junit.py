@@ -2,12 +2,12 @@
 
 from xml.etree import ElementTree
 
-from gcn_export.report import Report
 from gcn_export.reports import content
 from gcn_export.reports.content import printable
+from gcn_export.reports.results import Results
 
 
-def as_junit(report: Report) -> str:
+def as_junit(report: Results) -> str:
     checks = content.checks_of(report)
     statuses = [check.status for check in checks]
     suite = ElementTree.Element(

@@ -2,12 +2,12 @@
 
 import re
 
-from gcn_export.report import Report
 from gcn_export.reports import content
 from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS, Labelled
+from gcn_export.reports.results import Results
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: Results) -> str:
     rules = ["---:" if column in NUMERIC_COLUMNS else "---" for column in range(len(HEADINGS))]
     rows = [
         (_code(name).replace("|", r"\|"), *cells)

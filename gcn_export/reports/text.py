@@ -1,11 +1,11 @@
 """A report for a terminal."""
 
-from gcn_export.report import Report
 from gcn_export.reports import content
 from gcn_export.reports.content import HEADINGS, NUMERIC_COLUMNS
+from gcn_export.reports.results import Results
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Results) -> str:
     rows = [HEADINGS, *map(content.row, content.checks_of(report))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = [

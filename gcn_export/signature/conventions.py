@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gcn_runtime import Graph, InputError
-from gcn_runtime.arrays import as_array, require_dense_fits
+from gcn_runtime.graph.arrays import as_array, require_dense_fits
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -19,7 +19,7 @@ from gcn_export.signature.template import Template
 from gcn_export.signature.working_copy import weights_hash, working_copy
 from gcn_runtime import Graph, InputError
 from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Feeds, Role
-from gcn_runtime.validation import validated
+from gcn_runtime.inputs.validation import validated
 
 _COUNT_NAMES = {
     "nodes": re.compile(r"(?i)n|(n|num)_?nodes|node_(num|count)|(dim_)?size"),

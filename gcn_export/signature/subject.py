@@ -20,7 +20,7 @@ from gcn_export.signature.working_copy import duplicate, moved
 from gcn_models.adjacency import EdgeList, Matrix
 from gcn_models.normalization import normalize_rows, row_mean, symmetric
 from gcn_runtime.contract import Array, Contract, Feeds, Role, TensorSpec, find_role
-from gcn_runtime.synthetic import draw_inputs, random_edges
+from gcn_runtime.serving.synthetic import draw_inputs, random_edges
 
 NORMALIZATIONS = {"symmetric": symmetric, "row": row_mean}
 

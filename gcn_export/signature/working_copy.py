@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from gcn_export.blame import first_line
 from gcn_export.errors import ExportError
+from gcn_export.signature.blame import first_line
 from gcn_runtime import InputError
 
 

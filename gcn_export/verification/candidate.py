@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.report import Check
+from gcn_export.reports.results import Check
 from gcn_export.signature import Subject
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch
@@ -17,10 +17,10 @@ from gcn_export.verification.matching import Matching
 from gcn_export.verification.races import racing_node
 from gcn_runtime import Graph, InputError, ProviderError, Session
 from gcn_runtime.contract import METADATA_KEY, Array, Feeds, Role, find_role
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.failures import REJECTED
+from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import OutOfMemoryError
-from gcn_runtime.failures import REJECTED
-from gcn_runtime.validation import validated
+from gcn_runtime.inputs.validation import validated
 
 THREADS = 4
 REPEATS = 4

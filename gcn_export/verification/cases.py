@@ -14,11 +14,11 @@ from torch.overrides import TorchFunctionMode
 from gcn_export.signature import Subject
 from gcn_export.verification.magnitudes import at_other_magnitudes
 from gcn_runtime import InputError, read_graph
-from gcn_runtime.binding import Binder
 from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_axis, find_role
-from gcn_runtime.readers.npz import read_arrays
-from gcn_runtime.synthetic import random_edges
-from gcn_runtime.validation import edges_of, validated
+from gcn_runtime.files.readers.npz import read_arrays
+from gcn_runtime.inputs.binding import Binder
+from gcn_runtime.inputs.validation import edges_of, validated
+from gcn_runtime.serving.synthetic import random_edges
 
 LARGE_NODES, LARGE_EDGES = 10_000, 400_000
 HUB_NODES = 5_000

@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 import torch
 
-from gcn_export.blame import first_line
-from gcn_export.report import Check, Difference
+from gcn_export.reports.results import Check, Difference
 from gcn_export.signature import Subject
+from gcn_export.signature.blame import first_line
 from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch, compare, errors
 from gcn_export.verification.reference import Reference, Tolerance
-from gcn_models.training.loop import repeatable
+from gcn_models.determinism import repeatable
 from gcn_runtime import InputError
 from gcn_runtime.contract import Array
-from gcn_runtime.validation import conformed
+from gcn_runtime.inputs.validation import conformed
 
 
 def check_case(

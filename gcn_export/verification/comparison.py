@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcn_export.report import Difference
+from gcn_export.reports.results import Difference
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_runtime.contract import Array, TensorSpec
 

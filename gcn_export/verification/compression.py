@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gcn_export.report import Compression
+from gcn_export.reports.results import Compression
 from gcn_runtime.contract import Array, Contract
 
 CLOSE_SHARE_OF_RANGE = 0.01

@@ -10,7 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gcn_export.report import Check, Counterexample
+from gcn_export.reports.results import Check, Counterexample
 from gcn_export.signature import Subject
 from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case
@@ -18,7 +18,7 @@ from gcn_export.verification.checking import check_case
 from gcn_export.verification.localising import first_diverging_module
 from gcn_export.verification.reference import Tolerance
 from gcn_export.verification.shrinking import shrink
-from gcn_runtime.atomic import replacing
+from gcn_runtime.files.atomic import replacing
 
 MOST_EDGES_LISTED = 200
 

@@ -13,14 +13,14 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 from torch import nn
 
-from gcn_export.onnx_graph import MODULE_OUTPUT, Ops, made_by, operands, serialized
+from gcn_export.ir.graph import MODULE_OUTPUT, Ops, made_by, operands, serialized
 from gcn_export.signature import Subject
 from gcn_export.signature.working_copy import duplicate
 from gcn_export.verification.comparison import errors
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_runtime import InputError
 from gcn_runtime.contract import Array, Feeds
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.onnx_runtime import Engine
 
 
 def first_diverging_module(

@@ -7,7 +7,7 @@ import numpy as np
 from gcn_export.signature import Subject
 from gcn_runtime import InputError, ProviderError
 from gcn_runtime.contract import METADATA_KEY, Array, Feeds, TensorSpec
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.onnx_runtime import Engine
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 

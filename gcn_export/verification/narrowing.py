@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcn_export.report import Check
+from gcn_export.reports.results import Check
 from gcn_export.signature import Subject
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import measure

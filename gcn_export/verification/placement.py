@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
-from gcn_export.onnx_graph import operands
-from gcn_export.report import Check
-from gcn_runtime.engine import Engine
-from gcn_runtime.providers import CUDA
+from gcn_export.ir.graph import operands
+from gcn_export.reports.results import Check
+from gcn_runtime.engines.onnx_runtime import Engine
+from gcn_runtime.engines.providers import CUDA
 
 # ONNX Runtime's optimiser adds nodes of its own. These are the ones that it makes for shapes.
 _ON_SHAPES = {"Shape", "Gather", "Slice", "Concat", "Squeeze", "Unsqueeze"}

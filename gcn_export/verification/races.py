@@ -4,10 +4,10 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from gcn_export.onnx_graph import operands, serialized
+from gcn_export.ir.graph import operands, serialized
 from gcn_runtime import InputError
 from gcn_runtime.contract import Feeds
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.onnx_runtime import Engine
 
 
 def can_race(node: ir.Node) -> bool:

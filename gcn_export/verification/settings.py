@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gcn_runtime import InputError
-from gcn_runtime.atomic import require_writable
-from gcn_runtime.providers import require_device
+from gcn_runtime.engines.providers import require_device
+from gcn_runtime.files.atomic import require_writable
 
 
 @dataclass(frozen=True)

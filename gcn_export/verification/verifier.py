@@ -13,9 +13,10 @@ from typing import Any, Literal
 import onnx_ir as ir
 from torch import nn
 
-from gcn_export.precision import with_rounded_weights
-from gcn_export.report import Check, Report, Sources
+from gcn_export.reports.report import Report
+from gcn_export.reports.results import Check, Sources
 from gcn_export.signature import Subject, read_signature
+from gcn_export.signature.rounding import with_rounded_weights
 from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case, generated_cases, users_cases
 from gcn_export.verification.checking import check_case
@@ -26,10 +27,11 @@ from gcn_export.verification.narrowing import check_narrowing
 from gcn_export.verification.placement import check_placement
 from gcn_export.verification.reference import Tolerance, derived_tolerance
 from gcn_export.verification.settings import Settings
-from gcn_runtime import ModelFileError, __version__, description
+from gcn_runtime import ModelFileError, __version__
 from gcn_runtime.contract import METADATA_KEY, Contract
-from gcn_runtime.engine import Engine
-from gcn_runtime.providers import onnxruntime
+from gcn_runtime.engines.onnx_runtime import Engine
+from gcn_runtime.engines.providers import onnxruntime
+from gcn_runtime.serving import description
 
 ONE_AT_A_TIME = threading.RLock()
 """Tracing and comparing change settings of the whole process, and put them back afterwards."""

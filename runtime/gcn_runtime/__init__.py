@@ -8,7 +8,7 @@ from gcn_runtime.session import Session, load
 from gcn_runtime.version import __version__
 
 if TYPE_CHECKING:
-    from gcn_runtime.readers import read_graph
+    from gcn_runtime.files.readers import read_graph
 
 __all__ = [
     "Graph",
@@ -27,6 +27,6 @@ def __getattr__(name: str) -> Any:
     """Import the readers on first use, to spare a device's start-up."""
     if name != "read_graph":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from gcn_runtime.readers import read_graph
+    from gcn_runtime.files.readers import read_graph
 
     return read_graph

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gcn_runtime import packing
-from gcn_runtime.arrays import as_array, converted, require_node_ids
-from gcn_runtime.binding import Binder
 from gcn_runtime.contract import METADATA_KEY, Array, Contract, Feeds
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError, ProviderError
 from gcn_runtime.graph import Graph
-from gcn_runtime.intake import Intake
-from gcn_runtime.ordering import with_ordered_edges
-from gcn_runtime.queries import restricted
-from gcn_runtime.validation import require_in_range, validated
+from gcn_runtime.graph.arrays import as_array, converted, require_node_ids
+from gcn_runtime.inputs.binding import Binder
+from gcn_runtime.inputs.intake import Intake
+from gcn_runtime.inputs.ordering import with_ordered_edges
+from gcn_runtime.inputs.validation import require_in_range, validated
+from gcn_runtime.serving import packing
+from gcn_runtime.serving.queries import restricted
 
 if TYPE_CHECKING:
-    from gcn_runtime.selftest import SelfTest
+    from gcn_runtime.serving.self_tests import SelfTest
 
 MAX_FILE_BYTES = 2**31
 
@@ -135,7 +135,7 @@ class Session:
 
     def self_test(self) -> SelfTest:
         """Replay the cases that the exporter recorded from PyTorch, on this device."""
-        from gcn_runtime.selftest import replay  # numpy.random is slow to import.
+        from gcn_runtime.serving.self_tests import replay  # numpy.random is slow to import.
 
         return replay(self.contract, self.engine)
 

@@ -11,7 +11,7 @@ from torch import nn
 import gcn_export
 import gcn_runtime
 from gcn_export import ParityError, passes
-from gcn_export.aggregate import Aggregate
+from gcn_export.ir.aggregate import Aggregate
 from tests import zoo
 from tests.steps import Step, assert_close, eager, session_of, summed
 from tests.zoo import WIDTH, plain, weighted

@@ -8,8 +8,8 @@ import torch
 import torch_geometric.nn as pyg
 from safetensors.torch import save_file, save_model
 
-from gcn_export.loading.checkpoint_files import read_checkpoint
-from gcn_export.loading.weights import load_weights
+from gcn_export.cli.loading.checkpoint_files import read_checkpoint
+from gcn_export.cli.loading.weights import load_weights
 from gcn_runtime import InputError
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gcn_export.demo import karate_club
+from gcn_export.cli.demo import karate_club
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from torch import special
 from torch.nn import functional as F
 
 from gcn_export.capture import capture
-from gcn_export.onnx_graph import serialized
-from gcn_export.passes import tidy
+from gcn_export.ir.graph import serialized
+from gcn_export.ir.tidy import tidy
 from gcn_export.signature import read_signature
-from gcn_runtime.engine import Engine
+from gcn_runtime.engines.onnx_runtime import Engine
 
 names_in = str.split
 UNARY = {

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcn_export
 import gcn_runtime
-from gcn_export.onnx_graph import Ops
-from gcn_runtime.engine import Engine
+from gcn_export.ir.graph import Ops
+from gcn_runtime.engines.onnx_runtime import Engine
 from tests import zoo
 from tests.zoo import WIDTH, Around, plain
 
@@ -71,7 +71,7 @@ def test_padding_spreads_no_nan(nodes, fixed_graph, tmp_path):
 
 def test_a_huge_graph_runs_outside_the_memory_pool(exported, monkeypatch):
     file, inputs = exported("GCNConv"), plain(2000, 20_000)
-    monkeypatch.setattr("gcn_runtime.engine.MOST_POOLED_INPUT_BYTES", 1000)
+    monkeypatch.setattr("gcn_runtime.engines.onnx_runtime.MOST_POOLED_INPUT_BYTES", 1000)
     monkeypatch.setattr(file.session.engine, "session", None)
     assert_allclose(file.session(*inputs), file.eager(*inputs), atol=1e-5)
 

@@ -11,7 +11,7 @@ from torch_geometric.utils import degree
 import gcn_export
 from gcn_export.analysis import with_analysis
 from gcn_export.capture import capture
-from gcn_export.passes import tidy
+from gcn_export.ir.tidy import tidy
 from gcn_export.signature import read_signature
 from gcn_runtime import Graph
 from gcn_runtime.contract import Reach

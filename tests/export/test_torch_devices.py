@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv
 
 import gcn_export
 import gcn_runtime
-from gcn_export.loading.user_code import build_model
+from gcn_export.cli.loading.user_code import build_model
 from gcn_export.signature import read_signature
 from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import generated_cases

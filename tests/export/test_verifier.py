@@ -13,7 +13,7 @@ from benchmarks.common import Stack
 from gcn_export.testing import why_unavailable
 from gcn_export.verification.placement import check_placement
 from gcn_runtime import InputError, ProviderError
-from gcn_runtime.providers import CPU, CUDA
+from gcn_runtime.engines.providers import CPU, CUDA
 from tests.export.faults import FAULTS, VALUE_FAULTS, Careful, Net, write_careful_file, write_file
 from tests.zoo import WIDTH, ZOO, Around, plain
 

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from torch_geometric.utils import to_undirected
 
 import gcn_export
-from gcn_runtime import read_graph, writers
+from gcn_runtime import read_graph
+from gcn_runtime.files import writers
 from tests.zoo import WIDTH, ZOO
 
 IDS = ["ann", "=cmd()", "-2+3", "@x"]
@@ -130,7 +131,7 @@ def test_info_check_and_bench(exported, runtime_command):
 
 
 def test_a_bug_of_ours_exits_70_with_its_traceback(exported, runtime_command, monkeypatch):
-    monkeypatch.setattr("gcn_runtime.description.as_text", lambda _: 1 / 0)
+    monkeypatch.setattr("gcn_runtime.serving.description.as_text", lambda _: 1 / 0)
     assert "Traceback" in runtime_command("info", exported("GCNConv").path, code=70).stderr
 
 

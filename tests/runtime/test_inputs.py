@@ -11,7 +11,7 @@ from scipy import sparse
 from torch_geometric.data import Data
 
 from gcn_runtime import Graph, InputError
-from gcn_runtime.validation import validated
+from gcn_runtime.inputs.validation import validated
 from tests.zoo import WIDTH
 
 X = np.random.default_rng(0).standard_normal((5, WIDTH)).astype(np.float32)

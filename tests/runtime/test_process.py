@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gcn_runtime.cores import usable_cores
+from gcn_runtime.engines.cores import usable_cores
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and CPU masks")
 
@@ -30,7 +30,7 @@ print(os.environ["ORT_DISABLE_TELEMETRY"])
 sys.modules["onnxruntime"] = types.SimpleNamespace(
     __file__="/absent/onnxruntime/__init__.py", disable_telemetry_events=lambda: print("disabled")
 )
-importlib.import_module("gcn_runtime.providers").onnxruntime()
+importlib.import_module("gcn_runtime.engines.providers").onnxruntime()
 """
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from gcn_runtime import Graph, InputError
 from gcn_runtime.contract import Reach
-from gcn_runtime.edges import stable_order
+from gcn_runtime.graph.edges import stable_order
 from tests.zoo import WIDTH
 
 CLOSE = {"rtol": 1e-4, "atol": 2e-5}

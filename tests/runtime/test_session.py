@@ -16,16 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcn_runtime
 from gcn_export.testing import why_unavailable
-from gcn_runtime import (
-    InputError,
-    MissingExtraError,
-    ModelFileError,
-    ProviderError,
-    Session,
-    providers,
-)
+from gcn_runtime import InputError, MissingExtraError, ModelFileError, ProviderError, Session
 from gcn_runtime.contract import METADATA_KEY, Contract, SelfTestCase
-from gcn_runtime.selftest import record, replay
+from gcn_runtime.engines import providers
+from gcn_runtime.serving.self_tests import record, replay
 from tests.zoo import plain
 
 without_gpu = pytest.mark.skipif(why_unavailable("cuda") is None, reason="this machine has a GPU")

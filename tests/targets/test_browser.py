@@ -12,7 +12,7 @@ import torch
 from playwright.sync_api import expect
 
 from examples.browser.prepare import prepare
-from gcn_export.demo import karate_club
+from gcn_export.cli.demo import karate_club
 from tests.browser import open_page
 
 EXAMPLE = Path(__file__).parents[2] / "examples/browser"

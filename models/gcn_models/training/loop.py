@@ -1,9 +1,8 @@
-"""What the three tasks share: the recipe, seeding, and the choice of the best epoch."""
+"""What the three tasks share: the recipe, the splits, and the choice of the best epoch."""
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gcn_models.checkpoint import Config, Trained
+from gcn_models.determinism import repeatable
 from gcn_models.normalization import normalize_rows
 
 SPARSE_BELOW = 0.2
@@ -113,17 +113,3 @@ def split_indices(
         raise ValueError(f"{len(known)} labelled items are too few to train, validate and test.")
     train, validate, hold_out = ordered.split([len(known) - validation - test, validation, test])
     return train, validate, hold_out
-
-
-@contextmanager
-def repeatable(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch, and stop a GPU from summing in any order. The caller's settings come back."""
-    was_on = torch.are_deterministic_algorithms_enabled()
-    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        torch.use_deterministic_algorithms(was_on or device.type == "cuda", warn_only=True)
-        try:
-            yield
-        finally:
-            torch.use_deterministic_algorithms(was_on, warn_only=only_warned)

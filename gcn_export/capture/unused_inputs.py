@@ -1,0 +1,62 @@
+"""Inputs that the captured graph never reads: harmless if the model ignores them too."""
+
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+
+from gcn_export.errors import ExportError
+from gcn_export.ir.graph import Ops, apply, dims, is_used, operands, same_shape
+from gcn_export.signature import Subject
+from gcn_export.signature.conventions import MATRIX_NAME
+from gcn_runtime.contract import STRUCTURE_ROLES, Role
+
+
+def without_unused_inputs(subject: Subject, graph: ir.Graph) -> Subject:
+    """Drop them from the graph and the contract, or refuse if that would change the result."""
+    main = {spec.name for spec in subject.inputs if spec.role in {Role.FEATURES, *STRUCTURE_ROLES}}
+    apply(partial(_measure_a_main_input, main=main), graph)
+    unused = [value for value in graph.inputs if not is_used(value)]
+    feeds, other = subject.draw(41, 150, seed=1), subject.draw(41, 150, seed=2)
+    for value in unused:
+        name = value.name or ""
+        changed = {**feeds, name: np.resize(other[name], feeds[name].shape)}
+        pairs = zip(subject.run(feeds), subject.run(changed), strict=True)
+        if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+            raise ExportError(
+                f"The file's output would ignore {name}, which the model uses: the trace lost it. "
+                "That happens when its values leave torch or are kept outside the model. "
+                "Keep every step from the input to the output in torch operations."
+            )
+        graph.inputs.remove(value)
+    return subject.without(value.name or "" for value in unused)
+
+
+def _measure_a_main_input(node: ir.Node, ops: Ops, *, main: set[str]) -> ir.Value | None:
+    """torch reads a size off any input that has it, such as labels that `data.to()` touched."""
+    if node.op_type != "Shape":
+        return None
+    (measured,) = operands(node)
+    if not measured.is_graph_input() or measured.name in main:
+        return None
+    axes = dims(measured)[node.attributes.get_int("start") : node.attributes.get_int("end")]
+    for other in (value for value in ops.graph.inputs if value.name in main):
+        for axis, size in enumerate(dims(other)):
+            if same_shape([size], axes):
+                return ops.Shape(other, start=axis, end=axis + 1)
+    return None
+
+
+def require_no_stale_graph(subject: Subject) -> None:
+    """Refuse a model that is handed a graph, but answers from one that it has kept."""
+    offered = [
+        name for name in subject.ignored if "edge_index" in name or MATRIX_NAME.fullmatch(name)
+    ]
+    takes_graph = any(spec.role in STRUCTURE_ROLES for spec in subject.inputs)
+    is_tied = "nodes" in subject.contract.fixed_sizes and not subject.contract.fixed_graph
+    if offered and is_tied and not takes_graph:
+        raise ExportError(
+            f"The model ignores {offered[0]} and accepts only the example's node count, so a layer "
+            "seems to have cached an earlier graph. Clear that cache, or load the weights into a "
+            "fresh model. To keep the graph on purpose, pass fixed_graph=True."
+        )

@@ -1,0 +1,1 @@
+"""Finishing a file: its precision, its self-tests and its contract."""

@@ -1,0 +1,32 @@
+"""Recording the cases that a file carries, so that a device can check it without torch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gcn_export.signature import Subject
+from gcn_export.verification.reference import Reference, Tolerance
+from gcn_runtime.contract import SelfTestCase, find_axis
+from gcn_runtime.serving.self_tests import case_inputs, record
+
+SIZES = ((19, 23), (60, 9000), (1100, 9000))  # One for each lowering.
+OTHER_HARDWARE = 2
+
+
+def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
+    sizes = SIZES if find_axis(subject.inputs, "edges") else SIZES[:2]
+    allowed_sizes = (subject.contract.sizes_near({"nodes": n, "edges": e}) for n, e in sizes)
+    distinct = dict.fromkeys((each["nodes"], each["edges"]) for each in allowed_sizes)
+    for seed, (nodes, edges) in enumerate(distinct):
+        case = SelfTestCase(seed, nodes, edges, ())
+        try:
+            reference = Reference(subject, case_inputs(subject.contract, case))
+            reference.refine()
+        except Exception:  # The model rejects this case, so the file need not pass it.
+            continue
+        outputs = []
+        for n, expected in enumerate(reference.exact):
+            allowed = np.broadcast_to(reference.allowed(n, Tolerance()), expected.shape)
+            outputs.append(record(expected, np.minimum(OTHER_HARDWARE * allowed, 1e30)))
+        yield replace(case, outputs=tuple(outputs))

@@ -1,0 +1,91 @@
+"""Finishing a graph as a file: its interface, its contract, and no trace of its origin."""
+
+from collections import Counter
+from dataclasses import replace
+from importlib.metadata import version
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from gcn_export.errors import ExportError
+from gcn_export.ir.graph import MODULE_OUTPUT, allow_overwriting, dims, has_own_length, serialized
+from gcn_runtime import __version__
+from gcn_runtime.contract import METADATA_KEY, Contract
+from gcn_runtime.engines.providers import onnxruntime
+
+IR_VERSION = 10
+MAX_WEIGHT_BYTES = 2**31 - 2**24
+WEIGHT = ":weight"
+NOT_ON_ACCELERATORS = {"NonZero", "Compress", "TopK", "Einsum", "If", "Loop", "Scan"}
+NOT_ON_ACCELERATORS |= {"ScatterElements", "ScatterND"}
+
+
+def stamp(model: ir.Model, contract: Contract) -> bytes:
+    graph = model.graph
+    common.RemoveUnusedOpsetsPass()(model)
+    operators = sorted({node.op_type for node in graph.all_nodes()})
+    _require_fit(graph, contract, operators)
+    for spec, value in zip(
+        contract.inputs + contract.outputs, [*graph.inputs, *graph.outputs], strict=True
+    ):
+        value.shape = ir.Shape([contract.fixed_sizes.get(axis, axis) for axis in spec.shape])  # type: ignore[arg-type]
+    _tidy_names(model)
+    versions = {name: version(name) for name in ("torch", "onnxscript")}
+    versions |= {"gcn-export": __version__, "onnxruntime": onnxruntime().__version__}
+    contract = replace(contract, operators=tuple(operators), versions=versions)
+    model.metadata_props.clear()
+    model.metadata_props[METADATA_KEY] = contract.to_json()
+    model.ir_version = IR_VERSION
+    model.producer_name, model.producer_version = "gcn-export", __version__
+    return serialized(model)
+
+
+def weight_bytes(graph: ir.Graph) -> int:
+    return sum(
+        v.const_value.nbytes for v in graph.initializers.values() if v.const_value is not None
+    )
+
+
+def _require_fit(graph: ir.Graph, contract: Contract, operators: list[str]) -> None:
+    if (size := weight_bytes(graph)) > MAX_WEIGHT_BYTES:
+        raise ExportError(
+            f"The weights take {size / 2**30:.1f} GiB, and one ONNX file holds less than 2. "
+            'Try precision="fp16" or "int8".'
+        )
+    takes_only_floats = all(spec.dtype == "float32" for spec in contract.inputs)
+    # Ids and masks that change with each call can need any of them.
+    if (
+        contract.fixed_graph
+        and (takes_only_floats or len(contract.inputs) == 1)
+        and (left := NOT_ON_ACCELERATORS.intersection(operators))
+    ):
+        places = sorted({node.name or "" for node in graph.all_nodes() if node.op_type in left})
+        raise ExportError(
+            f"A fixed-graph file may not hold {', '.join(sorted(left))}, but the model needs that "
+            f"even on a fixed graph ({', '.join(places[:3])}). Export without fixed_graph=True."
+        )
+
+
+def _tidy_names(model: ir.Model) -> None:
+    """Number nodes and values afresh, and drop torch's notes, which hold paths and source lines."""
+    nodes: Counter[str] = Counter()
+    interface = {*model.graph.inputs, *model.graph.outputs}
+    values = []
+    for graph in model.graphs():
+        values += [*graph.inputs, *graph.initializers.values()]
+        graph.metadata_props.clear()
+        for node in graph:
+            name = node.name or ""
+            kind = f"{name.rpartition('/')[0]}/{node.op_type}".lstrip("/")
+            nodes[kind] += 1
+            node.name = f"{kind}_{nodes[kind]}"
+            node.metadata_props.clear()
+            node.doc_string = None
+            values += node.outputs
+    for number, value in enumerate(values):
+        value.metadata_props.clear()
+        name = value.name or ""
+        if value not in interface and MODULE_OUTPUT not in name and not name.endswith(WEIGHT):
+            value.name = f"#{number}"
+        if has_own_length(value):
+            allow_overwriting(value, dims(value)[1:])  # Its length is named after it.

@@ -1,0 +1,1 @@
+"""The vocabulary of ONNX graphs that the compiler's stages share."""

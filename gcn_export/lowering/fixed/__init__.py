@@ -1,0 +1,1 @@
+"""The lowerings for a graph that is known at export."""

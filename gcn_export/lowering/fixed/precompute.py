@@ -1,0 +1,53 @@
+"""Computing at export whatever does not depend on the inputs, such as a fixed graph's degrees."""
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from gcn_export.ir.graph import (
+    Ops,
+    constant,
+    downstream,
+    made_by,
+    operands,
+    reads,
+    serialized,
+    substitute,
+)
+from gcn_export.ir.tidy import share, tidy
+from gcn_runtime.engines.onnx_runtime import Engine
+
+_BROADCASTS = ("Expand", "ConstantOfShape", "Tile")  # Cheaper to store as they are.
+
+
+def precompute(model: ir.Model, lower_plainly: Callable[[ir.Model], None]) -> None:
+    while values := _known_values(model.graph):
+        part = model.clone()
+        named = ir.convenience.create_value_mapping(part.graph)
+        part.graph.outputs[:] = [named[value.name or ""] for value in values]
+        share(part)
+        part.graph.inputs.clear()
+        lower_plainly(part)
+        arrays = Engine(serialized(part), threads=1).run({})
+        for value, array in zip(values, arrays, strict=True):
+            known = Ops(model.graph, value.producer()).constant(array)
+            value.shape = known.shape
+            substitute(value, known)
+        tidy(model)
+
+
+def _known_values(graph: ir.Graph) -> list[ir.Value]:
+    """The computed values that depend on no input and are read by nodes that do."""
+    varying = downstream(graph, list(graph.inputs))
+    computed = {value for node in graph for value in node.outputs}
+    pending = [value for node in graph if node.outputs[0] in varying for value in reads(node)]
+    found: dict[ir.Value, None] = {}
+    while pending:
+        value = pending.pop()
+        if value in varying or value not in computed or constant(value) is not None:
+            continue
+        if broadcast := made_by(value, *_BROADCASTS):
+            pending += operands(broadcast)
+        else:
+            found[value] = None
+    return list(found)

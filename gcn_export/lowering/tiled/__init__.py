@@ -1,0 +1,1 @@
+"""The lowering for large graphs that arrive with the call."""

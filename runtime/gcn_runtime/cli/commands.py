@@ -1,0 +1,143 @@
+"""The commands: info, run, check and bench."""
+
+import sys
+import time
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gcn_runtime.cli import benchmark
+from gcn_runtime.cli.common import (
+    FILE,
+    OUTPUTS_DISAGREE,
+    Commands,
+    graph_options,
+    json_option,
+    options,
+    progress,
+    show,
+    wants_json,
+)
+from gcn_runtime.cli.requests import Request
+from gcn_runtime.errors import InputError
+from gcn_runtime.files import writers
+from gcn_runtime.serving import description
+from gcn_runtime.serving.self_tests import case_inputs
+from gcn_runtime.session import Session, load
+from gcn_runtime.version import __version__
+
+LARGE_FILE_BYTES = 2**24
+
+model_options = options(
+    click.argument("model", type=FILE),
+    click.option("--device", default="cpu", show_default=True, help="cpu, cuda, cuda:N or auto."),
+    click.option("--threads", type=click.IntRange(1), help="Threads a call; default: the cores."),
+    json_option,
+)
+request_options = options(
+    click.argument("graph", type=FILE, required=False),
+    graph_options,
+    click.option("--nodes", multiple=True, help="Answer only for these ids, as in 35,1033."),
+    click.option("--pairs", type=FILE, help="A table of the node pairs that a link model scores."),
+)
+
+
+@click.group(cls=Commands)
+@click.version_option(__version__)
+def main() -> None:
+    """Run graph networks that gcn-export wrote, without torch."""
+
+
+@main.command()
+@click.argument("model", type=FILE)
+@json_option
+def info(model: Path) -> None:
+    """Show what a file takes and gives, and how it was made."""
+    contract = load(model, threads=1).contract
+    show(description.as_text(contract), description.as_dict(contract))
+
+
+@main.command()
+@model_options
+@request_options
+@click.option("-o", "--output", type=FILE, help="A .npy, .npz, .csv or .json file; default: print.")
+def run(
+    model: Path,
+    device: str,
+    threads: int | None,
+    graph: Path | None,
+    output: Path | None,
+    **reading: Any,
+) -> None:
+    """Predict on a graph file."""
+    session = _open(model, device, threads)
+    contract = session.contract
+    sources = [
+        path for path in (graph, reading["features"], reading["pairs"]) if path and path.exists()
+    ]
+    if output is not None:
+        writers.require_destination(output, contract)
+        if output.exists() and any(map(output.samefile, [model, *sources])):
+            raise InputError(f"{output} is an input of this run; write the result elsewhere.")
+    is_quick = sum(path.stat().st_size for path in sources) < LARGE_FILE_BYTES
+    with click.progressbar(
+        length=3, label="Read, compute, write", file=sys.stderr, hidden=is_quick, show_eta=False
+    ) as bar:
+        request = Request.read(contract, graph, **reading)
+        bar.update(1)
+        answers = request.answers(contract, request.run(session))
+        bar.update(1)
+        if output is not None:
+            writers.write(answers, output)
+        bar.update(1)
+    if output is not None:
+        shapes = {answer.name: answer.values.shape for answer in answers}
+        show(
+            f"Wrote {len(answers[0].ids):,} rows to {output}",
+            {"output": str(output), "shapes": shapes},
+        )
+    else:
+        write = writers.write_json if wants_json() or len(answers) > 1 else writers.write_csv
+        with click.open_file("-", "w", encoding="utf-8") as stdout:
+            write(answers, stdout)  # type: ignore[arg-type]
+
+
+@main.command()
+@model_options
+def check(model: Path, device: str, threads: int | None) -> None:
+    """Replay the cases that the exporter recorded from PyTorch, on this device."""
+    result = _open(model, device, threads).self_test()
+    show(result, {"passed": result.passed, **asdict(result)})
+    if not result:
+        raise click.exceptions.Exit(OUTPUTS_DISAGREE)
+
+
+@main.command()
+@model_options
+@request_options
+@click.option("--runs", type=click.IntRange(1), default=50, show_default=True)
+def bench(
+    model: Path, device: str, threads: int | None, graph: Path | None, runs: int, **reading: Any
+) -> None:
+    """Measure load time, latency and peak memory, on a graph file or on a generated graph."""
+    start = time.perf_counter()
+    session = _open(model, device, threads)
+    load_seconds = time.perf_counter() - start
+    if graph is None and reading["features"] is None and session.contract.self_tests:
+        case = session.contract.self_tests[-1]
+        progress(f"No graph was given, so timing generated inputs with {case.nodes} nodes.")
+        call = partial(session, **case_inputs(session.contract, case))
+    else:
+        call = partial(Request.read(session.contract, graph, **reading).run, session)
+    timings = benchmark.measure(call, runs, device=session.device, load_seconds=load_seconds)
+    show(timings, asdict(timings))
+
+
+def _open(model: Path, device: str, threads: int | None) -> Session:
+    session = load(model, device=device, threads=threads)
+    if session.device_note:
+        progress(session.device_note)
+    return session

@@ -1,0 +1,107 @@
+"""What both commands share: exit codes, `--json`, and the options that describe a graph file."""
+
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gcn_runtime.errors import GcnError
+from gcn_runtime.extras import optional_imports
+from gcn_runtime.files.json_values import without_nan
+
+OUTPUTS_DISAGREE = 1
+BAD_USAGE = 2
+OUR_BUG = 70
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class Commands(click.Group):
+    """A group whose exit code 1 means that outputs disagree, and nothing else."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with optional_imports():
+                return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            sys.stdout = None
+            ctx.exit(BROKEN_PIPE)
+        except GcnError as error:
+            message, code = str(error), error.exit_code
+        except OSError as error:
+            message, code = f"{error.filename or 'A file'}: {error.strerror or error}", BAD_USAGE
+        except MemoryError:
+            message, code = "The input does not fit in this machine's memory.", BAD_USAGE
+        except Exception as error:
+            traceback.print_exc()
+            message, code = f"This is a bug in gcn-export: {error!r}", OUR_BUG
+        if ctx.meta.get("json"):
+            click.echo(json.dumps({"error": message, "exit_code": code}))
+        click.echo(f"Error: {message}", err=True)
+        raise click.exceptions.Exit(code)
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several click options as one decorator."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+json_option = click.option(
+    "--json",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=lambda ctx, _, wanted: ctx.meta.update(json=wanted),
+    help="Print the result as JSON.",
+)
+
+graph_options = options(
+    click.option("--features", type=FILE, help="A table or .npy file of node features."),
+    click.option(
+        "--undirected/--directed",
+        default=None,
+        help="Add the reverse of each one-way edge, or keep the edges as they are.",
+    ),
+    click.option(
+        "--rows",
+        type=click.Choice(["sources", "targets"]),
+        help="Which end of an edge a row of an adjacency matrix is.",
+    ),
+    click.option("--weight-column", help="The edge table's weight column: a name, or from 1."),
+    click.option(
+        "--first-id",
+        type=click.IntRange(0, 1),
+        help="The id of the first row of features without ids.",
+    ),
+    click.option("--ignore-weights", is_flag=True, help="Read the graph as unweighted."),
+)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def show(text: object, data: Any) -> None:
+    """Print a command's result, as `text` or, under `--json`, as `data`."""
+    click.echo(json.dumps(without_nan(data), indent=2) if wants_json() else str(text))
+
+
+def progress(message: str) -> None:
+    click.echo(message, err=True)

@@ -1,0 +1,1 @@
+"""What runs a file: ONNX Runtime, on one of its providers."""

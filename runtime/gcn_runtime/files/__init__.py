@@ -1,0 +1,1 @@
+"""Reading graphs from files, and writing results to them."""

@@ -1,0 +1,1 @@
+"""What a session offers beyond a plain call: queries, packs, self-tests and a description."""
