@@ -3,8 +3,7 @@
 import numpy as np
 
 from gcn_export.signature import Subject
-from gcn_runtime.graph.edges import is_symmetric
-from gcn_runtime.inputs.validation import edges_of
+from gcn_runtime.graph.edges import edges_of, is_symmetric
 
 POWER_STEPS = 40
 

@@ -18,7 +18,7 @@ from gcn_export.analysis.row_rules import (
     with_columns,
 )
 from gcn_export.ir.graph import dims, made_by, operands
-from gcn_runtime.inputs.validation import MAX_LENGTH
+from gcn_runtime.contract import MAX_LENGTH
 
 BOTH_ENDS = frozenset({"source", "target"})
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from gcn_export.analysis.dataflow import Dataflow
 from gcn_export.analysis.facts import FOLLOWS, Rows
 from gcn_runtime.contract import Contract, Reach, Role, find_role
-from gcn_runtime.serving import packing
+from gcn_runtime.serving import packs
 
 MOST_HOPS = 32
 
@@ -17,7 +17,7 @@ def locality(graph: ir.Graph, contract: Contract, flow: Dataflow) -> dict[str, A
     """The contract's `reach` and `packable`, each with the reason if it is not to be had."""
     obstacle = _obstacle(graph, contract, flow)
     reach = obstacle or _reach(graph, contract, flow)
-    if not obstacle and not packing.can_pack(contract.inputs, contract.outputs):
+    if not obstacle and not packs.can_pack(contract.inputs, contract.outputs):
         obstacle = "some input or output has no single axis along which graphs could be joined"
     return {
         "why_no_reach" if isinstance(reach, str) else "reach": reach,

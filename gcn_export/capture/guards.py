@@ -17,8 +17,7 @@ from torch.utils._sympy.symbol import make_symbol
 from gcn_export.capture import proofs
 from gcn_export.capture.diagnosis import Frozen, Untraceable, refusal
 from gcn_export.signature.blame import locate_here
-from gcn_runtime.contract import SizeRange
-from gcn_runtime.inputs.validation import MAX_LENGTH
+from gcn_runtime.contract import MAX_LENGTH, SizeRange
 
 Box = dict[str, tuple[int, int]]
 

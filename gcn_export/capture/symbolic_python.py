@@ -24,7 +24,7 @@ from gcn_export.capture.diagnosis import Frozen
 from gcn_export.capture.observing import Observed
 from gcn_export.capture.pyg import twin_of
 from gcn_export.signature.blame import is_model_code, locate_here, package_of
-from gcn_runtime.inputs.validation import MAX_LENGTH
+from gcn_runtime.contract import MAX_LENGTH
 
 
 class Selections:

@@ -19,7 +19,7 @@ from gcn_export.signature.template import Template
 from gcn_export.signature.working_copy import weights_hash, working_copy
 from gcn_runtime import Graph, InputError
 from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Feeds, Role
-from gcn_runtime.inputs.validation import validated
+from gcn_runtime.inputs.intake import Intake
 
 _COUNT_NAMES = {
     "nodes": re.compile(r"(?i)n|(n|num)_?nodes|node_(num|count)|(dim_)?size"),
@@ -55,7 +55,7 @@ def read_signature(
         size_ranges=file.size_ranges if file else {},
         weights_hash=weights_hash(private),
     )
-    feeds = validated(contract, roles.example)
+    feeds = Intake(contract).feeds(roles.example)
     subject = Subject(
         private,
         template,

@@ -20,7 +20,7 @@ from gcn_runtime.contract import METADATA_KEY, Array, Feeds, Role, find_role
 from gcn_runtime.engines.failures import REJECTED
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import OutOfMemoryError
-from gcn_runtime.inputs.validation import validated
+from gcn_runtime.inputs.intake import Intake
 
 THREADS = 4
 REPEATS = 4
@@ -97,7 +97,7 @@ class Candidate:
 
     def _accepts(self, feeds: Feeds) -> bool:
         with suppress(InputError):
-            return bool(validated(self._session.contract, feeds))
+            return bool(Intake(self._session.contract).feeds(feeds, sort=False))
         return False
 
     @cached_property

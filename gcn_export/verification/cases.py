@@ -16,8 +16,8 @@ from gcn_export.verification.magnitudes import at_other_magnitudes
 from gcn_runtime import InputError, read_graph
 from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_axis, find_role
 from gcn_runtime.files.readers.npz import read_arrays
-from gcn_runtime.inputs.binding import Binder
-from gcn_runtime.inputs.validation import edges_of, validated
+from gcn_runtime.graph.edges import edges_of
+from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.synthetic import random_edges
 
 LARGE_NODES, LARGE_EDGES = 10_000, 400_000
@@ -179,7 +179,8 @@ def _named_feeds(subject: Subject, number: int, graph: Any) -> tuple[str, Feeds]
             arrays if arrays.keys() == {spec.name for spec in subject.inputs} else read_graph(path)
         )
     try:
-        return name, validated(subject.contract, Binder(subject.contract).bind_one(graph))
+        intake = Intake(subject.contract)
+        return name, intake.feeds(intake.binder.bind_one(graph), sort=False)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

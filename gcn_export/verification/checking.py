@@ -16,7 +16,7 @@ from gcn_export.verification.reference import Reference, Tolerance
 from gcn_models.determinism import repeatable
 from gcn_runtime import InputError
 from gcn_runtime.contract import Array
-from gcn_runtime.inputs.validation import conformed
+from gcn_runtime.inputs.shapes import conformed
 
 
 def check_case(

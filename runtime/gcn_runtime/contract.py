@@ -16,6 +16,7 @@ from gcn_runtime.errors import ModelFileError
 
 METADATA_KEY = "gcn_export.contract"
 FORMAT = 1
+MAX_LENGTH = 2**30 - 2**20  # A file counts nodes plus edges in int32, with room for padding.
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]

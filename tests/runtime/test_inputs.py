@@ -11,7 +11,7 @@ from scipy import sparse
 from torch_geometric.data import Data
 
 from gcn_runtime import Graph, InputError
-from gcn_runtime.inputs.validation import validated
+from gcn_runtime.inputs.intake import Intake
 from tests.zoo import WIDTH
 
 X = np.random.default_rng(0).standard_normal((5, WIDTH)).astype(np.float32)
@@ -108,7 +108,7 @@ def test_checking_read_only_arrays_copies_none(exported):
     edges.flags.writeable = weights.flags.writeable = False
     contract = exported("GCNConv weighted").session.contract
     tracemalloc.start()
-    validated(contract, {"x": X, "edge_index": edges, "edge_weight": weights})
+    Intake(contract).feeds({"x": X, "edge_index": edges, "edge_weight": weights})
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < weights.nbytes / 10

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import Array
+from gcn_runtime.contract import Array, Feeds, Role, TensorSpec, find_role
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import as_array, converted, is_sparse, require_dense_fits, summable
 
@@ -47,6 +47,20 @@ def matrix_entries(matrix: Any) -> tuple[Array, Array]:
         values = matrix[rows, columns]
     weights = converted("The matrix", as_array("The matrix", values), "float32")
     return np.stack([columns, rows]).astype(np.int64), weights
+
+
+def edges_of(specs: tuple[TensorSpec, ...], feeds: Feeds) -> tuple[Array, Array | None] | None:
+    """The graph among `feeds` as edges [2, E] and weights [E], if it has one."""
+    weights = feeds[spec.name].reshape(-1) if (spec := find_role(specs, Role.WEIGHTS)) else None
+    if spec := find_role(specs, Role.EDGES):
+        return feeds[spec.name] if spec.shape[0] == 2 else feeds[spec.name].T, weights
+    ends = [find_role(specs, role) for role in (Role.SOURCES, Role.TARGETS)]
+    if all(ends):
+        return np.stack([feeds[end.name] for end in ends if end]), weights
+    if spec := find_role(specs, Role.ADJACENCY):
+        matrices = feeds[spec.name]
+        return matrix_entries(matrices.reshape(-1, *matrices.shape[-2:])[0])
+    return None
 
 
 def dense_matrix(edges: Array, weights: Array | None, nodes: int) -> Array:

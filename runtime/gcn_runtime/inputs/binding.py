@@ -7,11 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, TensorSpec, find_axis, find_role
+from gcn_runtime.contract import (
+    STRUCTURE_ROLES,
+    Array,
+    Contract,
+    Role,
+    TensorSpec,
+    find_axis,
+    find_role,
+)
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
 from gcn_runtime.graph.arrays import as_array, is_sparse, require_node_ids
 from gcn_runtime.graph.edges import dense_matrix, is_matrix
+
+
+class Bound(dict[str, Any]):
+    """The inputs that a graph gave, with the `ids` by which an error should call its nodes."""
+
+    ids: Array | None = None
 
 
 class Binder:
@@ -24,15 +38,25 @@ class Binder:
         self.weights = find_role(contract.inputs, Role.WEIGHTS)
         self.batch = find_role(contract.inputs, Role.BATCH)
         self.structure = next((s for s in contract.inputs if s.role in STRUCTURE_ROLES), None)
+        self._takes_matrix = bool(self.structure and self.structure.role is Role.ADJACENCY)
         self._node_axis = find_axis(contract.inputs, "nodes")
+        graph_name = self.structure and self.structure.name
+        leading = contract.positions[: len(self.names)]
+        self._array_types = [np.ndarray] * len(leading) if self.names == {*leading} else None
+        self._graph_at = [n for n, name in enumerate(leading) if name == graph_name]
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The value of each of the file's inputs, by name. None is converted or checked yet."""
+        if not kwargs and self._are_the_inputs(args):
+            return dict(zip(self.contract.positions, args))  # noqa: B905 (`strict` is slow)
         if len(args) == 1 and not kwargs and (given := self._attributes_that_fit(args[0])):
             return given
         if args and type(args[0]) is not np.ndarray and (graph := self.as_graph(args[0])):
             if len(args) > 1:
                 raise InputError("After a graph, pass any further inputs by name.")
-            return self._complete({**self._from_graph(graph), **self._named((), kwargs)})
+            bound = Bound(self._complete({**self._from_graph(graph), **self._named((), kwargs)}))
+            bound.ids = graph.ids
+            return bound
         given = self._named(args, kwargs)
         if self.structure is not None and (graph := self._other_form(self.structure, given)):
             given.pop(self.structure.name)
@@ -69,6 +93,16 @@ class Binder:
             if len(shape := getattr(rows, "shape", ())) == len(spec.shape):
                 return int(shape[axis])
         return self.contract.fixed_sizes.get("nodes") or graph.num_nodes
+
+    def _are_the_inputs(self, args: tuple[Any, ...]) -> bool:
+        """Whether there is an array for each input, and the graph is in the file's own form."""
+        if [*map(type, args)] != self._array_types:
+            return False
+        for position in self._graph_at:
+            shape = args[position].shape
+            is_square = len(shape) > 1 and shape[-1] == shape[-2]
+            return shape != (2, 2) and is_square == self._takes_matrix
+        return True
 
     def _attributes_that_fit(self, value: Any) -> dict[str, Any] | None:
         """The inputs straight from a `Data` or `Graph` that holds them as the file takes them."""

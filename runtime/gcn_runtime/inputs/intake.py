@@ -1,39 +1,49 @@
-"""From the arguments of a call to what the engine is fed: bound, checked and in order."""
+"""The path that every input takes on its way to an engine, whichever method it came by.
 
+1. `binding` gives each input of the file its value, from arguments in any form.
+2. `shapes` converts the values to arrays, and compares their shapes with the contract's.
+3. `values` refuses bad ids, numbers that are not finite, and negative degrees.
+4. `ordering` sorts the edges, where the contract allows it.
+
+Queries and packs cut or join the inputs between the first step and the second.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import Feeds
-from gcn_runtime.graph import Graph
-from gcn_runtime.inputs.binding import Binder
-from gcn_runtime.inputs.ordering import with_ordered_edges
-from gcn_runtime.inputs.validation import Lengths, check_values, conformed
+from gcn_runtime.contract import Array, Contract, Feeds
+from gcn_runtime.inputs.binding import Binder, Bound
+from gcn_runtime.inputs.ordering import EdgeSorter
+from gcn_runtime.inputs.shapes import Lengths, conformed
+from gcn_runtime.inputs.values import check_values
 
 MOST_LAYOUTS = 2**12
 
+Run = Callable[[dict[str, Any]], list[Array]]
+"""Takes bound inputs the rest of the way, and gives the file's outputs."""
+
 
 class Intake:
-    """Remembers the types and shapes that passed unchanged, and then checks only the values.
+    def __init__(self, contract: Contract) -> None:
+        self.contract = contract
+        self.binder = Binder(contract)
+        self._sorter = EdgeSorter(contract)
+        self._names = [spec.name for spec in contract.inputs]
+        # Types and shapes that needed no change skip step 2, which is a tenth of a small call.
+        self._fitting_layouts: dict[tuple[Any, ...], Lengths] = {}
 
-    On a molecule, that saves a tenth of the call.
-    """
-
-    def __init__(self, binder: Binder) -> None:
-        self._binder, self._contract = binder, binder.contract
-        self._passed: dict[tuple[Any, ...], Lengths] = {}
-
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Feeds:
-        contract = self._contract
-        layout = tuple([type(a) is np.ndarray and (a.dtype, a.shape) for a in args])
-        given = dict(zip(contract.positions, args, strict=False))
-        if not kwargs and (lengths := self._passed.get(layout)) is not None:
-            check_values(contract, given, lengths, None)
-            return with_ordered_edges(contract, given)
-        feeds, lengths = conformed(contract, self._binder.bind(args, kwargs))
-        is_unchanged = all(array is given.get(name) for name, array in feeds.items())
-        if is_unchanged and len(args) == len(feeds) and len(self._passed) < MOST_LAYOUTS:
-            self._passed[layout] = lengths
-        ids = args[0].ids if args and isinstance(args[0], Graph) else None
-        check_values(contract, feeds, lengths, ids)
-        return with_ordered_edges(contract, feeds)
+    def feeds(self, given: dict[str, Any], *, sort: bool = True) -> Feeds:
+        """What the engine is fed for the inputs that `binder` has bound."""
+        layout = tuple(
+            [type(a := given[n]) is np.ndarray and (a.dtype, a.shape) for n in self._names]
+        )
+        feeds, lengths = given, self._fitting_layouts.get(layout)
+        if lengths is None:
+            feeds, lengths = conformed(self.contract, given)
+            fits = all(feeds[name] is given[name] for name in self._names)
+            if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
+                self._fitting_layouts[layout] = lengths
+        check_values(self.contract, feeds, lengths, given.ids if type(given) is Bound else None)
+        return self._sorter.sorted(feeds) if sort else feeds

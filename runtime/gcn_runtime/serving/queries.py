@@ -1,24 +1,58 @@
-"""Cutting a model's inputs down to what a few nodes depend on."""
+"""Answering for a few nodes from only the part of the graph that they depend on."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import Role, TensorSpec
+from gcn_runtime.contract import Array, Role, TensorSpec
 from gcn_runtime.errors import InputError
-from gcn_runtime.graph.arrays import as_array
+from gcn_runtime.graph.arrays import as_array, converted, require_node_ids
 from gcn_runtime.graph.neighbours import Neighbourhood
+from gcn_runtime.inputs.intake import Intake, Run
+from gcn_runtime.inputs.shapes import require_in_range
 
 
-def restricted(
+def run_query(intake: Intake, run: Run, value: Any, nodes: Any) -> list[Array]:
+    """The rows `nodes` of each output on the graph `value`."""
+    contract, binder = intake.contract, intake.binder
+    if not all("nodes" in spec.shape for spec in contract.outputs):
+        described = ", ".join(map(str, contract.outputs))
+        raise InputError(f"The model does not answer node by node: it gives {described}.")
+    if (graph := binder.as_graph(value)) is None:
+        raise InputError(f"Expected a Graph(x, edge_index), not a {type(value).__name__}.")
+    whole = {"nodes": binder.node_count(graph), "edges": graph.edge_index.shape[1]}
+    rows, given, outputs = _rows(nodes, whole["nodes"]), binder.bind((graph,), {}), None
+    if contract.reach is not None and rows.size:
+        for axis, size in whole.items():
+            require_in_range(contract, axis, size)
+        part = graph.index(whole["nodes"]).around(rows, contract.reach)
+        with suppress(InputError):  # A whole pass then names the fault by the caller's own rows.
+            outputs, rows = run(_restricted(contract.inputs, given, part, whole)), part.queried
+    return [
+        output.take(rows, axis=spec.shape.index("nodes"))
+        for spec, output in zip(contract.outputs, outputs or run(given), strict=True)
+    ]
+
+
+def _rows(nodes: Any, count: int) -> Array:
+    rows = np.atleast_1d(as_array("nodes", nodes))
+    if rows.ndim > 1 or rows.dtype == bool:
+        raise InputError("nodes must be a flat list of row numbers. For a mask, use nonzero.")
+    rows = converted("nodes", rows, "int64")
+    require_node_ids("nodes", rows, count)
+    return rows
+
+
+def _restricted(
     specs: tuple[TensorSpec, ...],
     given: Mapping[str, Any],
     part: Neighbourhood,
     whole: dict[str, int],
 ) -> dict[str, Any]:
     """The inputs of the subgraph `part`. `whole` holds the counts of nodes and edges."""
-    # The stand-in beyond the rim only lends its edges, so any node's features will do for it.
+    # One more node stands for all beyond the halo. Only its edges count, so any features do.
     kept = {"nodes": np.append(part.nodes, part.nodes[:1]), "edges": part.edges}
     inputs = {}
     for spec in specs:

@@ -1,11 +1,17 @@
 """Running many small graphs as one, side by side."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import ID_ROLES, Array, Feeds, Role, TensorSpec, find_role
+from gcn_runtime.contract import ID_ROLES, Array, Contract, Feeds, Role, TensorSpec, find_role
+from gcn_runtime.errors import InputError
+from gcn_runtime.graph.arrays import as_array
+from gcn_runtime.inputs.intake import Intake, Run
+from gcn_runtime.inputs.shapes import require_in_range
 
 PACK_BYTES = 2**20  # Of inputs: small enough for each layer's output to stay in the cache.
 PACK_GRAPHS = 256
@@ -15,7 +21,55 @@ class Misfit(ValueError):
     """Some member of a pack is not, as it stands, a valid input."""
 
 
-def packs(graphs: Iterable[Feeds]) -> Iterator[list[Feeds]]:
+def can_pack(inputs: tuple[TensorSpec, ...], outputs: tuple[TensorSpec, ...]) -> bool:
+    """Whether each tensor has exactly one axis along which graphs can be joined or split."""
+    known = {axis for spec in inputs for axis in spec.shape}
+    known |= {"graphs"} if find_role(inputs, Role.BATCH) else set()
+    named = [[axis for axis in spec.shape if isinstance(axis, str)] for spec in inputs + outputs]
+    ids_last = all(isinstance(s.shape[-1], str) for s in inputs if s.role in ID_ROLES)
+    return "nodes" in known and ids_last and all(len(a) == 1 and a[0] in known for a in named)
+
+
+def run_in_packs(intake: Intake, run: Run, graphs: Iterable[Any]) -> Iterator[Sequence[Array]]:
+    """The outputs of each graph. Members of a pack are checked one by one only if it fails."""
+    contract, done = intake.contract, 0
+    members = (_member(intake, number, graph) for number, graph in enumerate(graphs))
+    for group in _groups(members) if contract.packable else ([member] for member in members):
+        alone = (_run_alone(run, number, given) for number, given in enumerate(group, done))
+        yield from (len(group) > 1 and _run_together(contract, run, group)) or alone
+        done += len(group)
+
+
+def _member(intake: Intake, number: int, graph: Any) -> Feeds:
+    """A copy of the graph's inputs, since the caller may refill its arrays while a pack fills."""
+    try:
+        return {
+            name: (value if type(value) is np.ndarray else as_array(name, value)).copy()
+            for name, value in intake.binder.bind_one(graph).items()
+        }
+    except InputError as error:
+        raise InputError(f"Graph {number}: {error}") from None
+
+
+def _run_alone(run: Run, number: int, given: Feeds) -> list[Array]:
+    try:
+        return run(given)
+    except InputError as error:
+        raise InputError(f"Graph {number}: {error}") from None
+
+
+def _run_together(
+    contract: Contract, run: Run, group: list[Feeds]
+) -> Iterator[Sequence[Array]] | None:
+    with suppress(Misfit, InputError):
+        feeds, lengths = _pack(contract.inputs, group)
+        for axis in contract.size_ranges.keys() & lengths:
+            require_in_range(contract, axis, lengths[axis].min())
+        return _unpack(contract.outputs, run(feeds), lengths)
+    return None
+
+
+def _groups(graphs: Iterable[Feeds]) -> Iterator[list[Feeds]]:
     """Consecutive groups of graphs, each of bounded size."""
     group: list[Feeds] = []
     size = 0
@@ -30,7 +84,7 @@ def packs(graphs: Iterable[Feeds]) -> Iterator[list[Feeds]]:
         yield group
 
 
-def pack(specs: tuple[TensorSpec, ...], group: Sequence[Feeds]) -> tuple[Feeds, dict[str, Array]]:
+def _pack(specs: tuple[TensorSpec, ...], group: Sequence[Feeds]) -> tuple[Feeds, dict[str, Array]]:
     """One graph made of `group`, and the length that each member has along each named axis.
 
     This checks, for all members at once, what could not be seen in the packed graph.
@@ -57,7 +111,7 @@ def pack(specs: tuple[TensorSpec, ...], group: Sequence[Feeds]) -> tuple[Feeds, 
     return packed, lengths
 
 
-def unpack(
+def _unpack(
     specs: tuple[TensorSpec, ...], outputs: Sequence[Array], lengths: dict[str, Array]
 ) -> Iterator[tuple[Array, ...]]:
     """The outputs of each member of a pack."""
@@ -68,15 +122,6 @@ def unpack(
         leading = (slice(None),) * position
         parts.append([output[*leading, span] if leading else output[span] for span in spans])
     return zip(*parts, strict=True)
-
-
-def can_pack(inputs: tuple[TensorSpec, ...], outputs: tuple[TensorSpec, ...]) -> bool:
-    """Whether each tensor has exactly one axis along which graphs can be joined or split."""
-    known = {axis for spec in inputs for axis in spec.shape}
-    known |= {"graphs"} if find_role(inputs, Role.BATCH) else set()
-    named = [[axis for axis in spec.shape if isinstance(axis, str)] for spec in inputs + outputs]
-    ids_last = all(isinstance(s.shape[-1], str) for s in inputs if s.role in ID_ROLES)
-    return "nodes" in known and ids_last and all(len(a) == 1 and a[0] in known for a in named)
 
 
 def _joined(spec: TensorSpec, arrays: list[Array]) -> tuple[Array, Array]:

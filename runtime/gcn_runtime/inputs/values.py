@@ -1,0 +1,75 @@
+"""Refusing the values on which a file would give a wrong answer, and no error of its own."""
+
+import numpy as np
+
+from gcn_runtime.contract import (
+    ID_ROLES,
+    MAX_LENGTH,
+    Array,
+    Contract,
+    DegreeRoot,
+    Feeds,
+    Role,
+    find_role,
+)
+from gcn_runtime.errors import InputError
+from gcn_runtime.graph.arrays import (
+    first,
+    has_negatives,
+    largest,
+    require_finite,
+    require_node_ids,
+)
+from gcn_runtime.graph.edges import edges_of, matrix_entries
+from gcn_runtime.inputs.shapes import Lengths
+
+MAX_EMPTY_GRAPHS = 2**16
+
+
+def check_values(contract: Contract, feeds: Feeds, lengths: Lengths, ids: Array | None) -> None:
+    """`ids` are the names by which an error calls the nodes, if not by their rows."""
+    nodes, owner = lengths.get("nodes", (MAX_LENGTH, "the model"))
+    if nodes == 0:
+        raise InputError(f"{owner} has no rows, but a graph needs at least one node.")
+    for spec in contract.inputs:
+        array = feeds[spec.name]
+        if spec.role in ID_ROLES:
+            require_node_ids(spec.name, array, nodes, owner)
+        elif spec.dtype == "float32":
+            require_finite(spec.name, array)
+        elif not spec.signed and has_negatives(array):
+            position = first(array < 0)
+            raise InputError(f"{spec.name}{position} is negative: {array[tuple(position)]}.")
+        elif spec.role is Role.BATCH:
+            graphs = lengths["graphs"][0] if "graphs" in lengths else max(nodes, MAX_EMPTY_GRAPHS)
+            if (last := largest(array)) >= graphs:
+                raise InputError(f"{spec.name} names graph {last}, but ids must be below {graphs}.")
+    if contract.degree_root is not None:
+        _check_degrees(contract, contract.degree_root, feeds, nodes, ids)
+
+
+def _check_degrees(
+    contract: Contract, root: DegreeRoot, feeds: Feeds, nodes: int, ids: Array | None
+) -> None:
+    spec = find_role(contract.inputs, Role.WEIGHTS) or find_role(contract.inputs, Role.ADJACENCY)
+    if spec is None or not has_negatives(feeds[spec.name]):
+        return
+    values = feeds[spec.name]
+    if spec.role is Role.ADJACENCY:
+        graphs = [matrix_entries(matrix) for matrix in values.reshape(-1, nodes, nodes)]
+    else:
+        graphs = [edges_of(contract.inputs, feeds)]  # type: ignore[list-item]
+    for edges, weights in graphs:
+        loops = np.full(nodes, root.loop_weight)
+        if root.loops_replace:
+            is_loop = edges[0] == edges[1]
+            loops[edges[0, is_loop]] = weights[is_loop]
+            weights = np.where(is_loop, 0, weights)
+        degrees = loops + np.bincount(edges[root.row], weights, nodes)
+        if degrees.min() < 0:
+            (node,) = first(degrees < 0)
+            raise InputError(
+                f"The weights give node {node if ids is None else ids[node]} the degree "
+                f"{degrees[node]:g}, and the model takes its square root "
+                f"({(degrees < 0).sum()} nodes are negative). Shift or unsign the weights."
+            )
