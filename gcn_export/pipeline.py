@@ -1,4 +1,4 @@
-"""The exporter, a small compiler: signature, capture, analyse, simplify, lower, stamp, verify."""
+"""The exporter, a small compiler: signature, capture, analyse, simplify, lower, emit, verify."""
 
 import os
 from collections.abc import Sequence
@@ -17,16 +17,17 @@ from gcn_export.emit.precision import store_compactly
 from gcn_export.emit.self_tests import record_self_tests
 from gcn_export.emit.stamp import stamp
 from gcn_export.errors import ExportError, ParityError
-from gcn_export.ir.tidy import share, tidy
-from gcn_export.lowering import lower
-from gcn_export.passes import simplify
+from gcn_export.ir.canonical import canonicalize, eliminate_common_subexpressions
+from gcn_export.ir.dump import Dump, dumping, log_only
+from gcn_export.lowering import lowered
+from gcn_export.passes import simplified
 from gcn_export.reports.report import Report
-from gcn_export.signature import Subject, read_signature
+from gcn_export.signature import ModelUnderTest, read_signature
 from gcn_export.signature.blame import first_line
 from gcn_export.signature.rounding import with_rounded_weights
-from gcn_export.verification import ONE_AT_A_TIME, Settings, Verification, check_file
+from gcn_export.verification import Settings, Verification, check_file, exclusively
 from gcn_runtime import InputError, ModelFileError
-from gcn_runtime.contract import OutputKind
+from gcn_runtime.contract import Contract, OutputKind
 from gcn_runtime.files.atomic import replacing
 
 
@@ -42,17 +43,39 @@ def export(
     target: Literal["cpu", "cuda"] = "cpu",
     output_kind: OutputKind | None = None,
     classes: Sequence[str] = (),
+    dump: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Report:
     """Write `model` to `path` as one ONNX file, but only once that file has matched it.
 
-    `example` is a tuple of arguments, a mapping of keywords, a PyG `Data` or `Batch`, or a `Graph`.
-    `output_kind` says whether the result is "classes", "multilabel" scores or "values".
-    `settings` are those of `verify`. Raises `ExportError` or `ParityError`, and then leaves any
-    earlier file as it was.
+    Args:
+        model: Any `nn.Module`. It is copied, and stays as it was.
+        example: Inputs that the model runs on, of any size: a tuple of arguments, a mapping of
+            keywords, a PyG `Data` or `Batch`, or a `Graph`. Usually that is features `x` [N, F]
+            and `edge_index` [2, E].
+        path: Where the file goes. An earlier file is replaced only if the new one passes.
+        normalize: For a model that expects a ready-made matrix, what the file computes from the
+            raw graph: "symmetric" is D^-1/2 (A + I) D^-1/2, and "row" is D^-1 (A + I).
+        normalize_features: "row" makes the file divide each row of features by its sum.
+        fixed_graph: Whether the file holds the example's graph, and takes only the other inputs.
+        precision: How weight matrices are stored. Arithmetic is always in float32.
+        target: What the file is tuned for. "cuda" leaves out loops and sorts.
+        output_kind: Whether the result is "classes", "multilabel" scores or "values".
+        classes: A name for each column of the first output [..., C].
+        dump: A folder for the graph at each stage, and a log of the rules that rewrote it.
+        **settings: `graphs`, `devices`, `seed`, `rtol`, `atol`, `min_agreement`, `max_error`,
+            `save_failure` and `progress`, as for `verify`.
+
+    Returns:
+        The report, which has passed.
+
+    Raises:
+        InputError: An option is wrong, or the model does not run on the example.
+        ExportError: The model does something that a file cannot.
+        ParityError: The file differs from the model. The error's `report` says where.
     """
     options, path = Settings(**settings), Path(path)
-    with ONE_AT_A_TIME, replacing(path) as draft:
+    with exclusively(), replacing(path) as draft:
         options.say("Reading the model's signature")
         original = read_signature(
             model,
@@ -62,11 +85,17 @@ def export(
             fixed_graph=fixed_graph,
         )
         original = _labelled(original, output_kind, classes, target, options)
-        options.say("Capturing the model")
-        subject, graph = _captured(with_rounded_weights(original, precision))
-        report = _written(subject, graph, original.model, draft, options)
+        with dumping(dump) as show:
+            options.say("Capturing the model")
+            subject, graph = canonical_graph(with_rounded_weights(original, precision), show)
+            subject = with_analysis(subject, graph)
+            subject = subject.amended(self_tests=tuple(record_self_tests(subject)))
+            report = _written(subject, graph, original.model, draft, options, show)
         if report.compression is not None:
-            float32 = _compiled(*_captured(original), rewrite=report.rewrites != "moved a NaN")
+            wide, rewrite = replace(subject.contract, precision="fp32"), not report.rewrites
+            float32 = compiled(
+                wide, canonical_graph(original, log_only)[1], log_only, rewrite=rewrite
+            )
             sizes = beside_float32(report.compression, draft.read_bytes(), float32, subject.example)
             report = replace(report, compression=sizes)
         report = replace(report.as_export_to(str(path)), notes=notes_on(subject, report))
@@ -75,26 +104,37 @@ def export(
     return report
 
 
-def _captured(subject: Subject) -> tuple[Subject, ir.Model]:
+def canonical_graph(subject: ModelUnderTest, show: Dump) -> tuple[ModelUnderTest, ir.Model]:
+    """The model as a graph that is right but slow, and the subject as tracing has amended it."""
     subject, model = capture(subject)
+    show("1-captured", model)
     try:
-        tidy(model)
+        canonicalize(model)
     except RuntimeError as error:
         raise _no_onnx_form(first_line(error)) from error
     subject = without_unused_inputs(subject, model.graph)
     require_no_stale_graph(subject)
-    subject = with_analysis(subject, model)
-    return subject.amended(self_tests=tuple(record_self_tests(subject))), model
+    show("2-canonical", model)
+    return subject, model
 
 
 def _written(
-    subject: Subject, graph: ir.Model, unrounded: nn.Module, draft: Path, options: Settings
+    subject: ModelUnderTest,
+    graph: ir.Model,
+    unrounded: nn.Module,
+    draft: Path,
+    options: Settings,
+    show: Dump,
 ) -> Report:
-    """Rewrites can move a NaN, so a model that makes one may do without. No other failure may."""
+    """Compile to `draft`, and verify it.
 
-    def attempt(subject: Subject, *, rewrite: bool) -> Verification:
+    Rewrites reorder sums, and so can move a NaN that the model makes. Only such a failure is cured
+    by compiling without them. If that cures any other, it is reported as our bug.
+    """
+
+    def attempt(subject: ModelUnderTest, *, rewrite: bool) -> Verification:
         options.say("Compiling" if rewrite else "Compiling again, without rewrites")
-        draft.write_bytes(_compiled(subject, graph, rewrite=rewrite))
+        draft.write_bytes(compiled(subject.contract, graph, show, rewrite=rewrite))
         try:
             return check_file(replace(subject, model=unrounded), draft, options)
         except ModelFileError as error:
@@ -120,18 +160,24 @@ def _no_onnx_form(cause: str) -> ExportError:
     return ExportError(f"The model uses something that has no working ONNX form. {cause}")
 
 
-def _compiled(subject: Subject, captured: ir.Model, *, rewrite: bool) -> bytes:
-    model, precision = captured.clone(), subject.contract.precision
-    simplify(model, rewrite=rewrite, change_weights=precision == "fp32")
-    lower(model, subject.contract, may_move_nans=rewrite)
-    store_compactly(model.graph, precision)
-    share(model)
-    return stamp(model, subject.contract)
+def compiled(contract: Contract, graph: ir.Model, show: Dump, *, rewrite: bool) -> bytes:
+    """The contents of the file for a canonical `graph`."""
+    aggregates = simplified(graph, rewrite=rewrite, change_weights=contract.precision == "fp32")
+    show("3-aggregates" if rewrite else "5-aggregates-without-rewrites", aggregates)
+    model = lowered(aggregates, contract, may_move_nans=rewrite)
+    show("4-lowered" if rewrite else "6-lowered-without-rewrites", model)
+    store_compactly(model.graph, contract.precision)
+    eliminate_common_subexpressions(model)
+    return stamp(model, contract)
 
 
 def _labelled(
-    subject: Subject, kind: str | None, classes: Sequence[str], target: str, options: Settings
-) -> Subject:
+    subject: ModelUnderTest,
+    kind: str | None,
+    classes: Sequence[str],
+    target: str,
+    options: Settings,
+) -> ModelUnderTest:
     if target not in ("cpu", "cuda"):
         raise InputError(f"target must be 'cpu' or 'cuda', not {target!r}.")
     if kind not in (None, *get_args(OutputKind)):

@@ -11,11 +11,11 @@ from gcn_export.analysis.degrees import degree_root
 from gcn_export.analysis.edge_order import harmless_edge_order
 from gcn_export.analysis.example_graph import is_undirected, looks_normalized
 from gcn_export.analysis.locality import locality
-from gcn_export.ir.graph import axis_of, dims, made_by, operands
-from gcn_export.signature import Subject
+from gcn_export.ir.reading import axis_of, dims, made_by, operands
+from gcn_export.signature import ModelUnderTest
 
 
-def with_analysis(subject: Subject, model: ir.Model) -> Subject:
+def with_analysis(subject: ModelUnderTest, model: ir.Model) -> ModelUnderTest:
     # torch gives no shapes to the values inside an operator's translation.
     graph = common.ShapeInferencePass(check_type=False, strict_mode=False)(
         model.clone()

@@ -22,7 +22,7 @@ from gcn_export.analysis.facts import (
 from gcn_export.analysis.index_rules import INDEX_RULES, compress, concat
 from gcn_export.analysis.row_rules import ROW_RULES, Rule, as_rows, axis_attribute, combined
 from gcn_export.analysis.size_rules import SIZE_RULES
-from gcn_export.ir.graph import dims, reads, same_size
+from gcn_export.ir.reading import dims, reads, same_size
 from gcn_runtime.contract import Contract, Role, TensorSpec, find_axis
 
 _ENDS: dict[Role, list[set[str]]] = {

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime.contract import DegreeRoot, Role, find_role
 
 
-def degree_root(subject: Subject) -> DegreeRoot | None:
+def degree_root(subject: ModelUnderTest) -> DegreeRoot | None:
     """Lower one node's degree step by step, and see where the model starts to give NaN."""
     spec = find_role(subject.inputs, Role.WEIGHTS) or find_role(subject.inputs, Role.ADJACENCY)
     takes_a_ring = subject.contract.sizes_near({"edges": 3})["edges"] == 3

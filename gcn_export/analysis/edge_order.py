@@ -8,8 +8,8 @@ from gcn_export.analysis.dataflow import Dataflow
 from gcn_export.analysis.facts import SHARED, Rows, is_in_edge_order
 from gcn_export.analysis.index_rules import BOTH_ENDS
 from gcn_export.analysis.row_rules import REDUCTIONS
-from gcn_export.ir.graph import dims, operands, reads
 from gcn_export.ir.patterns import fill_of
+from gcn_export.ir.reading import dims, operands, reads
 from gcn_runtime.contract import Contract, Role, find_role
 
 _ROW_OF_ENDS = {frozenset({"source"}): 0, frozenset({"target"}): 1}

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime.graph.edges import edges_of, is_symmetric
 
 POWER_STEPS = 40
 
 
-def is_undirected(subject: Subject) -> bool:
+def is_undirected(subject: ModelUnderTest) -> bool:
     graph = edges_of(subject.inputs, subject.example)
     return graph is not None and bool((graph[0][0] != graph[0][1]).any()) and is_symmetric(graph[0])
 
 
-def looks_normalized(subject: Subject) -> bool:
+def looks_normalized(subject: ModelUnderTest) -> bool:
     graph = edges_of(subject.inputs, subject.example)
     if graph is None or subject.contract.normalize:
         return False

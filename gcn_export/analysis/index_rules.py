@@ -17,7 +17,7 @@ from gcn_export.analysis.row_rules import (
     rank_of,
     with_columns,
 )
-from gcn_export.ir.graph import dims, made_by, operands
+from gcn_export.ir.reading import dims, made_by, operands
 from gcn_runtime.contract import MAX_LENGTH
 
 BOTH_ENDS = frozenset({"source", "target"})

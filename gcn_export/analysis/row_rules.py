@@ -12,7 +12,7 @@ from typing import Any
 import onnx_ir as ir
 
 from gcn_export.analysis.facts import SHARED, Fact, Global, Link, Part, Rows, need
-from gcn_export.ir.graph import constant, dims
+from gcn_export.ir.reading import constant, dims
 
 Facts = Sequence[Fact]
 Rule = Callable[[ir.Node, Facts], Fact | tuple[Fact, ...]]

@@ -19,7 +19,7 @@ from gcn_export.analysis.facts import (
 )
 from gcn_export.analysis.index_rules import sliced_axes
 from gcn_export.analysis.row_rules import Facts, Rule, as_rows, numbers, only_rows, rank_of
-from gcn_export.ir.graph import constant, dims, operands
+from gcn_export.ir.reading import constant, dims, operands
 
 
 def shape(node: ir.Node, facts: Facts) -> Fact:

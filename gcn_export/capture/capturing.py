@@ -3,33 +3,32 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
-from unittest.mock import patch
 
 import onnx_ir as ir
 import torch
+from onnx_ir.passes import common
 from torch.fx.experimental.symbolic_shapes import has_free_symbols, has_free_unbacked_symbols
-from torch.onnx._internal.exporter._registration import ONNXRegistry
 
+from gcn_export import internals
 from gcn_export.capture.diagnosis import Frozen, explaining_translation
-from gcn_export.capture.guards import guarding_all_sizes
 from gcn_export.capture.naming import name_after_modules
 from gcn_export.capture.shortcuts import require_selections_may_be_empty, without_shortcuts
 from gcn_export.capture.tracing import Trace, trace
 from gcn_export.capture.translations import TRANSLATIONS
 from gcn_export.errors import ExportError
-from gcn_export.ir.graph import SIGNED
-from gcn_export.signature import Subject
+from gcn_export.ir.marks import SIGNED
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime.contract import ID_ROLES, Feeds, Role, TensorSpec, find_role
 
 OPSET = 18
 
 
-def capture(subject: Subject) -> tuple[Subject, ir.Model]:
+def capture(subject: ModelUnderTest) -> tuple[ModelUnderTest, ir.Model]:
     """The graph, and the subject with the sizes at which that graph is the model."""
     try:
         with _quiet():
@@ -44,7 +43,7 @@ def capture(subject: Subject) -> tuple[Subject, ir.Model]:
     return capture(subject.amended(fixed_sizes=fixed))
 
 
-def _capture_like_the_example(subject: Subject) -> tuple[Subject, ir.Model]:
+def _capture_like_the_example(subject: ModelUnderTest) -> tuple[ModelUnderTest, ir.Model]:
     """Small inputs of unequal sizes trace best, if they take the path that the example takes."""
     if subject.answer(small := subject.draw(37, 101, seed=0)) is not None:
         ranged, model = _capture(subject, small)
@@ -54,10 +53,10 @@ def _capture_like_the_example(subject: Subject) -> tuple[Subject, ir.Model]:
     return _capture(subject, subject.example)
 
 
-def _capture(subject: Subject, feeds: Feeds) -> tuple[Subject, ir.Model]:
+def _capture(subject: ModelUnderTest, feeds: Feeds) -> tuple[ModelUnderTest, ir.Model]:
     traced = trace(subject, feeds)
     with explaining_translation(partial(subject.run, feeds)), torch.no_grad():
-        model = _translated(_without_einsum(traced.program))
+        model = common.InlinePass()(_translator()(traced.program)).model
     ranges = traced.guards.ranges()  # Only now, since the translation traces some operators anew.
     require_selections_may_be_empty(subject.amended(size_ranges=ranges), traced)
     results = traced.program.graph.output_node().args[0][-len(subject.contract.outputs) :]
@@ -68,29 +67,18 @@ def _capture(subject: Subject, feeds: Feeds) -> tuple[Subject, ir.Model]:
     name_after_modules(model.graph, subject.contract)
     for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):
         if spec.signed and spec.role not in ID_ROLES:
-            value.metadata_props[SIGNED] = "true"
+            value.meta[SIGNED] = True
     return subject, model
 
 
-def _translated(program: torch.export.ExportedProgram) -> ir.Model:
-    with patch.object(ONNXRegistry, "from_torchlib", return_value=_registry()):
-        # The optimiser's rules take `degree + 1e-8` for `degree + 0`.
-        translated = torch.onnx.export(program, opset_version=OPSET, optimize=False, verbose=False)
-    assert translated is not None
-    return translated.model
-
-
 @cache
-def _registry() -> ONNXRegistry:
-    """torch's translations, then ours. torch would spend a tenth of each export listing them."""
-    registry = ONNXRegistry.from_torchlib(OPSET)
-    for operator, translation in TRANSLATIONS.items():
-        registry.register_op(operator, translation)
-    return registry
+def _translator() -> Callable[[torch.export.ExportedProgram], ir.Model]:
+    # `einsum` becomes matrix products, which every runtime has and runs well.
+    return internals.translator(OPSET, TRANSLATIONS, decomposed=[torch.ops.aten.einsum.default])
 
 
-def _as_traced(subject: Subject, traced: Trace, spec: TensorSpec, result: Any) -> TensorSpec:
-    """Runs at two sizes take the rows of `x[:100]` for the nodes. The trace knows better."""
+def _as_traced(subject: ModelUnderTest, traced: Trace, spec: TensorSpec, result: Any) -> TensorSpec:
+    """An output's axes from the trace. Runs on small graphs mistake `x[:100]` for all rows."""
     shape, varying = list(spec.shape), list(filter(subject.varies, subject.example_sizes))
     for position, size in enumerate(result.meta["val"].shape[: len(shape)]):
         if has_free_symbols(size) and not has_free_unbacked_symbols(size):
@@ -98,17 +86,6 @@ def _as_traced(subject: Subject, traced: Trace, spec: TensorSpec, result: Any) -
         elif not has_free_symbols(size) and shape[position] in varying:
             shape[position] = int(size)
     return replace(spec, shape=tuple(shape))
-
-
-def _without_einsum(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
-    """As matrix products instead, which every runtime has and runs well."""
-    einsum = torch.ops.aten.einsum.default
-    if program.graph.find_nodes(op="call_function", target=einsum):
-        with guarding_all_sizes():
-            program = program.run_decompositions(
-                {einsum: torch.export.default_decompositions()[einsum]}
-            )
-    return program
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 from onnxscript.values import Op, Opset
 from torch import Tensor
 
-from gcn_export.ir.graph import DOMAIN
+from gcn_export.ir.building import DOMAIN
 
 
 @torch.library.custom_op("gcn_export::coalesce", mutates_args=())

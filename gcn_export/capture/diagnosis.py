@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gcn_export.errors import ExportError
+from gcn_export.internals import TorchDispatchMode
 from gcn_export.signature.blame import first_line, locate, locate_here
 
 Rehearsal = Callable[..., object]

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 from onnxscript import opset18
-from onnxscript.function_libs.torch_lib.ops import core as stock
+
+from gcn_export.internals import aten_div_mode
 
 op: Any = opset18
 aten = torch.ops.aten
@@ -113,7 +114,7 @@ def floor_divide(self: Value, other: Value) -> Value:
 def divide(self: Value, other: Value, rounding_mode: str | None = None) -> Value:
     if rounding_mode == "floor":
         return floor_divide(self, other)
-    return stock.aten_div_mode(self, other, rounding_mode)
+    return aten_div_mode(self, other, rounding_mode)
 
 
 def clamp(self: Value, min: float | None = None, max: float | None = None) -> Value:

@@ -5,15 +5,10 @@ A trace follows one path through the model. Wherever a size decided the way, be 
 a guard holds at every size or on a range of one axis. Any other guard is refused.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
-from unittest.mock import patch
 
-import torch
-from torch.fx.experimental import _config
-from torch.utils._sympy.symbol import make_symbol
-
+from gcn_export import internals
 from gcn_export.capture import proofs
 from gcn_export.capture.diagnosis import Frozen, Untraceable, refusal
 from gcn_export.signature.blame import locate_here
@@ -27,20 +22,6 @@ def shortest(axis: str) -> int:
     return int(axis in ("nodes", "batch"))
 
 
-@contextmanager
-def guarding_all_sizes() -> Iterator[None]:
-    """Left to itself, torch assumes that no size is 0 or 1, and keeps no guard for that."""
-
-    def symbol(*name: Any, positive: bool | None = None, **assumptions: Any) -> Any:
-        return make_symbol(*name, nonnegative=positive or None, **assumptions)
-
-    with (
-        _config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
-        patch("torch.fx.experimental.symbolic_shapes.make_symbol", symbol),
-    ):
-        yield
-
-
 class Guards(list[Any]):
     """Stands in for torch's list of guards, to note the line of the model that makes each."""
 
@@ -50,28 +31,27 @@ class Guards(list[Any]):
         self.places: list[str] = []
         self._axes: dict[Any, str] = {}
         self._traced: dict[str, int] = {}
-        self._shape_env: Any = None
+        self._any_size: Any = None
 
     def watch(self, sizes: list[tuple[str, Any]]) -> None:
         """`sizes` are the varying axes of all inputs, by name. Those of one name are equal."""
-        self._axes = {size.node.expr: axis for axis, size in sizes}
-        self._traced = {axis: size.node.hint for axis, size in sizes}
+        self._axes = {internals.expression_of(size): axis for axis, size in sizes}
+        self._traced = {axis: internals.example_value_of(size) for axis, size in sizes}
         first: dict[str, Any] = {}
         for axis, size in sizes:
-            torch._check(first.setdefault(axis, size) == size)
-            torch._check(size >= shortest(axis))
-            self._shape_env = size.node.shape_env
+            internals.assume(first.setdefault(axis, size) == size)
+            internals.assume(size >= shortest(axis))
+            self._any_size = size
         if sizes:
-            self.extend(self._shape_env.guards)
+            internals.collect_guards(self._any_size, self)
             self.places = [""] * len(self)
-            self._shape_env.guards = self
 
     def append(self, guard: Any) -> None:
         super().append(guard)
         self.places.append(locate_here())
 
     def axis_of(self, size: Any) -> str | None:
-        return self._axes.get(size.node.expr)
+        return self._axes.get(internals.expression_of(size))
 
     def ranges(self) -> dict[str, SizeRange]:
         """For each axis that needs one, the widest range around the traced size."""
@@ -86,11 +66,11 @@ class Guards(list[Any]):
         }
 
     def _conditions(self) -> list[tuple[Any, str]]:
-        if self._shape_env is None:
+        if self._any_size is None:
             return []
-        asserted = [a for each in self._shape_env.deferred_runtime_asserts.values() for a in each]
+        asserted = internals.deferred_assertions(self._any_size)
         located = [*zip(self, self.places, strict=True), *((a, "the model") for a in asserted)]
-        # The rest hold sizes that depend on values, and are checks that eager PyTorch makes too.
+        # Conditions on value-dependent sizes are left out: eager PyTorch makes those checks too.
         return [
             (c.expr, at) for c, at in located if at and c.expr.free_symbols <= self._axes.keys()
         ]

@@ -1,18 +1,19 @@
 """Names that a person can follow: nodes and values are called after the modules that made them."""
 
-import ast
 from collections import Counter
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import MODULE_OUTPUT, Ops
+from gcn_export.internals import module_paths_of
+from gcn_export.ir.building import Ops
+from gcn_export.ir.marks import LABEL, MODULE_OUTPUT, WEIGHT
 from gcn_runtime.contract import Contract
 
 
 def name_after_modules(graph: ir.Graph, contract: Contract) -> None:
-    """Name nodes `conv1/MatMul`, and the result of each call to a module `conv1:output`."""
+    """Name nodes `conv1/MatMul`, and label each module's result `conv1:output1`."""
     for value in list(graph.initializers.values()):
-        value.name = (value.name or "").removeprefix("model.") + ":weight"
+        value.meta[LABEL] = value.name = (value.name or "").removeprefix("model.") + WEIGHT
     nodes = list(graph)
     scopes = [_modules_of(node) for node in nodes]
     calls: Counter[str] = Counter()
@@ -21,7 +22,7 @@ def name_after_modules(graph: ir.Graph, contract: Contract) -> None:
         ending = [m for m in modules if m not in (scopes[number + 1 :] or [[]])[0]]
         if ending:
             calls[ending[0]] += 1
-            node.outputs[0].name = f"{ending[0]}{MODULE_OUTPUT}{calls[ending[0]]}"
+            node.outputs[0].meta[LABEL] = f"{ending[0]}{MODULE_OUTPUT}{calls[ending[0]]}"
     taken = {spec.name for spec in contract.inputs}
     for position, result in enumerate(list(graph.outputs)):  # Each output needs a name of its own.
         graph.outputs[position] = copy = Ops(graph).Identity(result)
@@ -37,5 +38,5 @@ def name_after_modules(graph: ir.Graph, contract: Contract) -> None:
 
 def _modules_of(node: ir.Node) -> list[str]:
     """The paths of the modules within the model that the node lies in, outermost first."""
-    scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
-    return [scope.removeprefix("model.") for scope in scopes[:-1] if scope.startswith("model.")]
+    paths = module_paths_of(node)
+    return [path.removeprefix("model.") for path in paths if path.startswith("model.")]

@@ -38,3 +38,14 @@ def observing(is_wanted: Callable[[FrameType], bool], seen: Observed) -> Iterato
         yield
     finally:
         sys.settrace(debugger)
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """For torch's own tracing machinery, which takes twice as long while it is watched."""
+    observer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(observer)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
-from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
-from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+from gcn_export.internals import FloorDiv, Mod, PythonMod, bounds_of
 
 Bounds = Mapping[Any, tuple[int, int]]
 """The least and the greatest value of each symbol."""
@@ -37,12 +37,11 @@ def furthest(start: int, end: int, is_proven: Callable[[int, int], bool]) -> int
 
 
 def _by_intervals(condition: Any, bounds: Bounds) -> bool:
-    ranges = {symbol: ValueRanges(*ends) for symbol, ends in bounds.items()}
-    return bool(bound_sympy(condition, ranges).lower)
+    return bool(bounds_of(condition, bounds)[0])
 
 
 def _by_remainders(condition: Any, bounds: Bounds) -> bool:
-    """For padding to a multiple of k: with n = k q + r, each r leaves no division."""
+    """For conditions with `n // k` or `n % k`. Putting n = k q + r, for each r, removes both."""
     divisors = [each.args[1] for each in condition.atoms(FloorDiv, Mod, PythonMod)]
     if len(condition.free_symbols) != 1 or not divisors or not all(d.is_Integer for d in divisors):
         return False

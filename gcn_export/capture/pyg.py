@@ -1,4 +1,4 @@
-"""Traceable twins of PyG's utility functions that take shortcuts by looking at the data.
+"""Traceable versions of PyG's utility functions that take shortcuts by looking at the data.
 
 These are functions, not layers, so there is no subclass or hook to miss; and the verifier compares
 the file with the model that calls the originals.
@@ -12,16 +12,23 @@ import torch
 from torch import Tensor
 
 from gcn_export.capture.coalescing import coalesce
+from gcn_export.internals import assume
 
 
-def twin_of(function: Any) -> Callable[..., Any] | None:
+def traceable_version_of(function: Any) -> Callable[..., Any] | None:
     is_pyg = str(getattr(function, "__module__", "")).startswith("torch_geometric.utils")
-    twins = {
+    versions = {
         "coalesce": partial(_coalesce, function),
         "to_dense_adj": _to_dense_adj,
         "to_dense_batch": _to_dense_batch,
     }
-    return twins.get(getattr(function, "__name__", "")) if is_pyg else None  # type: ignore[return-value]
+    return versions.get(getattr(function, "__name__", "")) if is_pyg else None  # type: ignore[return-value]
+
+
+def is_normalization(function: Any) -> bool:
+    """Whether it is PyG's `gcn_norm`, whose result depends on its arguments alone."""
+    origin = getattr(function, "__module__", None), getattr(function, "__name__", None)
+    return origin == ("torch_geometric.nn.conv.gcn_conv", "gcn_norm")
 
 
 def _coalesce(
@@ -97,5 +104,5 @@ def _places(batch: Tensor, batch_size: int | None) -> tuple[Any, Any, Tensor]:
 def _count(ids: Tensor) -> Any:
     """The largest id plus one, as a traced size."""
     count = torch.cat([ids.flatten() + 1, ids.new_zeros(1)]).max().item()
-    torch._check(count >= 0)
+    assume(count >= 0)
     return count

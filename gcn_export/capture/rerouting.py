@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
+from gcn_export import internals
 from gcn_export.capture import diagonals, segments
 from gcn_export.capture.diagnosis import Frozen
-from gcn_export.capture.sparse import Shell, Sparse, SparseSums, unsupported
+from gcn_export.capture.observing import unobserved
+from gcn_export.capture.sparse import Sparse, SparseProxy, SparseSums, unsupported
+from gcn_export.internals import pytree
 
 _PRODUCTS = ("matmul", "mm", "spmm", "_sparse_mm")
 _FROM_DENSE = {
@@ -29,23 +31,26 @@ class Rerouting(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if any(isinstance(leaf, Shell) for leaf in pytree.tree_leaves((args, kwargs))):
-            args, kwargs = pytree.tree_map_only(Shell, lambda shell: shell.content, (args, kwargs))
+        if any(isinstance(leaf, SparseProxy) for leaf in pytree.tree_leaves((args, kwargs))):
+            args, kwargs = pytree.tree_map_only(
+                SparseProxy, lambda proxy: proxy.content, (args, kwargs)
+            )
             result = _on_sparse(func, args, kwargs)
         elif func in _FROM_DENSE:
             result = _from_dense(args[0], kwargs.get("layout") or _FROM_DENSE[func])
         elif func in _REPLACEMENTS:
             result = _REPLACEMENTS[func](*args, **kwargs)
         else:
-            result = func(*args, **kwargs)
-            segments.pass_on_memory(name, args, kwargs, result)
+            with unobserved():
+                result = func(*args, **kwargs)
+            segments.propagate_row_ids(name, args, kwargs, result)
             diagonals.remember_diagonal(name, args, result)
         if not all(map(has_free_symbols, self._sizes)):
             raise Frozen(
                 f"uses {name}, which torch can trace for one size of input only",
                 "Replace that operation, or export with fixed_graph=True",
             )
-        return Shell(result) if isinstance(result, Sparse | SparseSums) else result
+        return SparseProxy(result) if isinstance(result, Sparse | SparseSums) else result
 
 
 def _on_sparse(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -104,10 +109,10 @@ def _from_dense(matrix: Tensor, layout: torch.layout) -> Sparse:
 _REPLACEMENTS: dict[Any, Any] = {
     torch.sparse_coo_tensor: _coo,
     torch.sparse_csr_tensor: _csr,
-    torch._convert_indices_from_coo_to_csr: segments.offsets_of,
+    internals.coo_to_csr: segments.offsets_of,
     **dict.fromkeys([torch.inverse, Tensor.inverse, torch.linalg.inv], diagonals.inverse),
     Tensor.fill_diagonal_: diagonals.fill_diagonal_,
-    torch._segment_reduce: segments.segment_reduce,
+    internals.segment_reduce: segments.segment_reduce,
     torch.repeat_interleave: segments.repeat_interleave,
     Tensor.repeat_interleave: segments.repeat_interleave,
 }

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gcn_export.capture.diagnosis import Untraceable
+from gcn_export.internals import assume
 
 _OF_NOTHING = {"sum": 0.0, "prod": 1.0, "mean": torch.nan, "amax": -torch.inf, "amin": torch.inf}
 _MARKS = {"detach": "offsets_of", "view": "offsets_of", "diff": "counts_of"}
@@ -18,7 +19,7 @@ def offsets_of(rows: Tensor, count: int, **_: Any) -> Tensor:
     return offsets
 
 
-def pass_on_memory(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+def propagate_row_ids(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
     """Let the result of `offsets.detach()`, `.view(-1)` or `.diff()` remember the rows too."""
     if name in _MARKS and args and hasattr(args[0], "offsets_of") and result.dim() == 1:
         is_plain = name != "diff" or (len(args) == 1 and not kwargs)
@@ -45,7 +46,7 @@ def repeat_interleave(
     rows = getattr(repeats, "counts_of", None)
     if rows is None:
         total: Any = repeats.sum().item()
-        torch._check(total >= 0)
+        assume(total >= 0)
         rows = rows_of(torch.cat([repeats.new_zeros(1), repeats.cumsum(0)]), total)
     return values.flatten()[rows] if dim is None else values.index_select(dim, rows)
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from gcn_export.capture.diagnosis import Untraceable, refusal
 from gcn_export.capture.guards import shortest
 from gcn_export.capture.tracing import Trace, trace
 from gcn_export.errors import ExportError
-from gcn_export.signature import Subject
+from gcn_export.internals import lengths_made_by, pytree
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime.contract import Array, Feeds, SizeRange
 
 MOST_SELECTIONS, MOST_SHORT_LENGTHS = 6, 32  # Each costs a trace.
@@ -24,9 +24,9 @@ SCALES = (1, -1, 0, 1e-9, 1e3, -1e6, 1e12)
 
 
 def without_shortcuts(
-    subject: Subject, general: Trace, ranges: dict[str, SizeRange]
+    subject: ModelUnderTest, general: Trace, ranges: dict[str, SizeRange]
 ) -> dict[str, SizeRange]:
-    """`ranges`, widened to those of the shortest lengths at which only a shortcut is taken."""
+    """`ranges`, each widened downwards for as long as the model's other path is only a shortcut."""
     subject, widened = subject.amended(size_ranges=ranges), {}
     for axis, span in ranges.items():
         while shortest(axis) < span.least <= MOST_SHORT_LENGTHS:
@@ -40,7 +40,7 @@ def without_shortcuts(
     return widened
 
 
-def require_selections_may_be_empty(subject: Subject, general: Trace) -> None:
+def require_selections_may_be_empty(subject: ModelUnderTest, general: Trace) -> None:
     """No range can keep `x[mask]` from being empty, so a branch on that must be a shortcut."""
     places = list(general.selections.values())
     # Each alone, as far as the time for so many traces allows, and then all together.
@@ -59,7 +59,9 @@ def require_selections_may_be_empty(subject: Subject, general: Trace) -> None:
             )
 
 
-def _agrees(subject: Subject, general: Trace, feeds: Feeds, emptied: Sequence[int] = ()) -> bool:
+def _agrees(
+    subject: ModelUnderTest, general: Trace, feeds: Feeds, emptied: Sequence[int] = ()
+) -> bool:
     try:
         other = trace(subject, feeds, emptied=emptied)
         needed = other.guards.ranges().items()
@@ -100,7 +102,7 @@ def _masks_behind(module: torch.fx.GraphModule, length: Any) -> Collection[torch
     masks = [
         operand
         for node in module.graph.nodes
-        if length in node.meta.get("unbacked_bindings", ())
+        if length in lengths_made_by(node)
         for operand in node.all_input_nodes
         if getattr(operand.meta.get("val"), "dtype", None) == torch.bool
     ]

@@ -1,7 +1,7 @@
 """A stand-in for a sparse matrix, which torch cannot trace.
 
 It keeps the entries as three dense vectors and implements a short list of operations on them.
-Every other operation is refused by name: left to torch, it would act on an empty shell.
+Every other operation is refused by name: left to torch, it would act on an empty tensor.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gcn_export import internals
 from gcn_export.capture.coalescing import coalesce
 from gcn_export.capture.diagnosis import Untraceable
 from gcn_export.capture.segments import offsets_of
@@ -23,15 +24,15 @@ _TRANSPOSED = {torch.sparse_csr: torch.sparse_csc, torch.sparse_csc: torch.spars
 _REDUCTIONS = {"mean": "mean", "max": "amax", "amax": "amax", "min": "amin", "amin": "amin"}
 
 
-class Shell(Tensor):
+class SparseProxy(Tensor):
     """What the model holds. It passes for a tensor; `Rerouting` sends its calls to `content`."""
 
     content: Sparse | SparseSums
 
-    def __new__(cls, content: Sparse | SparseSums) -> Shell:
-        shell: Shell = Tensor._make_wrapper_subclass(cls, (0,))
-        shell.content = content
-        return shell
+    def __new__(cls, content: Sparse | SparseSums) -> SparseProxy:
+        proxy = internals.without_storage(cls)
+        proxy.content = content
+        return proxy
 
     def __init__(self, content: Sparse | SparseSums) -> None:
         pass
@@ -240,7 +241,7 @@ class SparseAttributes(nn.Module):
         super().__init__()
         self._places: list[tuple[Any, Any, tuple[Any, ...]]] = []
         for module in model.modules():
-            for table in (module._buffers, module._parameters):
+            for table in map(vars(module).__getitem__, (internals.BUFFERS, internals.PARAMETERS)):
                 for name in [name for name, value in table.items() if _is_sparse(value)]:
                     vars(module)[name] = table.pop(name)
             lists = [value for value in vars(module).values() if type(value) is list]
@@ -253,8 +254,9 @@ class SparseAttributes(nn.Module):
         if matrix.dim() != 2:
             raise Untraceable(f"holds a sparse tensor with {matrix.dim()} axes", "Store it densely")
         entries, number = matrix.detach().to_sparse_coo(), len(self._places)
-        self.register_buffer(f"indices_{number}", entries._indices().clone())
-        self.register_buffer(f"values_{number}", entries._values().clone())
+        indices, values = internals.stored_entries(entries)
+        self.register_buffer(f"indices_{number}", indices.clone())
+        self.register_buffer(f"values_{number}", values.clone())
         self._places.append((holder, key, (matrix.shape, matrix.layout, entries.is_coalesced())))
         holder[key] = None
 
@@ -262,7 +264,7 @@ class SparseAttributes(nn.Module):
     def standing_in(self) -> Iterator[None]:
         for number, (holder, key, form) in enumerate(self._places):
             indices, values = (getattr(self, f"{part}_{number}") for part in ("indices", "values"))
-            holder[key] = Shell(Sparse(indices[0], indices[1], values, *form))
+            holder[key] = SparseProxy(Sparse(indices[0], indices[1], values, *form))
         try:
             yield
         finally:

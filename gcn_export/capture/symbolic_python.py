@@ -18,11 +18,12 @@ from torch.fx.experimental.symbolic_shapes import (
     has_free_unbacked_symbols,
     statically_known_true,
 )
-from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
+from gcn_export import internals
 from gcn_export.capture.diagnosis import Frozen
+from gcn_export.capture.memo import memoized
 from gcn_export.capture.observing import Observed
-from gcn_export.capture.pyg import twin_of
+from gcn_export.capture.pyg import is_normalization, traceable_version_of
 from gcn_export.signature.blame import is_model_code, locate_here, package_of
 from gcn_runtime.contract import MAX_LENGTH
 
@@ -41,13 +42,14 @@ class Selections:
     def decide(self, condition: Any, caller: FrameType) -> bool | None:
         if statically_known_true(condition) or statically_known_true(torch.sym_not(condition)):
             return None
-        answer = _for_any_filled_size(condition.node)
+        answer = _for_any_filled_size(condition)
         if answer is None or package_of(caller) == "torch_geometric":
             return answer
-        (length,) = condition.node.expr.free_symbols
+        expression = internals.expression_of(condition)
+        (length,) = expression.free_symbols
         self.asked.setdefault(length, locate_here())
         is_empty = list(self.asked).index(length) in self._emptied
-        return bool(condition.node.expr.subs(length, 0)) if is_empty else answer
+        return bool(expression.subs(length, 0)) if is_empty else answer
 
 
 @contextmanager
@@ -59,12 +61,13 @@ def symbolic_python(eager: Observed, selections: Selections) -> Iterator[None]:
             for name in calls & {"int", "len"} - namespace.keys():
                 _shadow(patches, namespace, name, {"int": _Int, "len": _len}[name])
             for name in calls:
-                if twin := twin_of(namespace.get(name)):
-                    _shadow(patches, namespace, name, twin)
+                if traceable := traceable_version_of(namespace.get(name)):
+                    _shadow(patches, namespace, name, traceable)
+                elif is_normalization(namespace.get(name)):
+                    _shadow(patches, namespace, name, memoized(namespace[name]))
+        patches.enter_context(internals.wrapping_cheb_norm(memoized))
+        patches.enter_context(internals.without_segment_matmul())
         patches.enter_context(patch.object(torch.sparse, "FloatTensor", torch.sparse_coo_tensor))
-        if backend := sys.modules.get("torch_geometric.backend"):
-            # Otherwise PyG picks between equivalent kernels by looking at the data.
-            patches.enter_context(patch.object(backend, "use_segment_matmul", False))
         patches.enter_context(_guarded(torch.SymBool, "__bool__", selections.decide))
         for conversion in ("__index__", "__int__", "__float__"):
             patches.enter_context(_guarded(torch.SymInt, conversion, _refuse_number))
@@ -121,15 +124,17 @@ def _guarded(kind: type, method: str, decide: Callable[[Any, FrameType], bool | 
 
 def _for_any_filled_size(condition: Any) -> bool | None:
     """The answer to a question about one selection's length, if it is the same from 1 upwards."""
-    symbols = condition.expr.free_symbols
-    if (
-        len(symbols) != 1
-        or condition.hint is not None
-        or not symbols <= condition.shape_env.size_like
+    expression = internals.expression_of(condition)
+    depends_on_values = internals.example_value_of(condition) is None
+    if not (
+        len(expression.free_symbols) == 1
+        and depends_on_values
+        and internals.is_about_lengths(condition)
     ):
         return None
-    answers = bound_sympy(condition.expr, dict.fromkeys(symbols, ValueRanges(1, MAX_LENGTH)))
-    return bool(answers.lower) if answers.is_singleton() else None
+    filled = dict.fromkeys(expression.free_symbols, (1, MAX_LENGTH))
+    least, most = internals.bounds_of(expression, filled)
+    return bool(least) if least == most else None
 
 
 def _refuse_number(size: torch.SymInt, caller: FrameType) -> None:

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from gcn_export.capture.diagnosis import Untraceable, explaining_trace
-from gcn_export.capture.guards import Guards, guarding_all_sizes
+from gcn_export.capture.guards import Guards
 from gcn_export.capture.observing import Observed, observing
 from gcn_export.capture.rerouting import Rerouting
 from gcn_export.capture.sparse import SparseAttributes
 from gcn_export.capture.symbolic_python import Selections, symbolic_python
 from gcn_export.errors import ExportError
-from gcn_export.signature import Subject
+from gcn_export.internals import guarding_all_sizes
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.blame import is_model_code
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime.contract import Feeds
@@ -30,7 +31,7 @@ class Trace:
     """The symbolic length of each selection of which the user asks if it is empty, and the line."""
 
 
-def trace(subject: Subject, feeds: Feeds, *, emptied: Container[int] = ()) -> Trace:
+def trace(subject: ModelUnderTest, feeds: Feeds, *, emptied: Container[int] = ()) -> Trace:
     """The path that `feeds` take. Selections count as filled, but for those numbered `emptied`."""
     try:
         return _trace(subject, feeds, emptied, least=0)
@@ -43,7 +44,7 @@ def trace(subject: Subject, feeds: Feeds, *, emptied: Container[int] = ()) -> Tr
         raise
 
 
-def _trace(subject: Subject, feeds: Feeds, emptied: Container[int], *, least: int) -> Trace:
+def _trace(subject: ModelUnderTest, feeds: Feeds, emptied: Container[int], *, least: int) -> Trace:
     tensors = tuple(torch.tensor(feeds[spec.name]) for spec in subject.inputs)
     dynamic = tuple(
         {n: torch.export.Dim.DYNAMIC for n, axis in enumerate(spec.shape) if subject.varies(axis)}
@@ -61,7 +62,7 @@ def _trace(subject: Subject, feeds: Feeds, emptied: Container[int], *, least: in
 class _Traced(nn.Module):
     """The subject as a module that takes the file's inputs."""
 
-    def __init__(self, subject: Subject, eager: Observed, guards: Guards) -> None:
+    def __init__(self, subject: ModelUnderTest, eager: Observed, guards: Guards) -> None:
         super().__init__()
         self.subject, self.eager, self.guards = subject, eager, guards
         self.model = duplicate(subject.model)

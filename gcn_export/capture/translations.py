@@ -12,11 +12,12 @@ import numpy as np
 import onnx_ir as ir
 import torch
 from onnxscript import opset18
-from onnxscript.function_libs.torch_lib.ops import core as stock
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from gcn_export.capture.coalescing import coalesce_node
 from gcn_export.capture.elementwise import ELEMENTWISE
 from gcn_export.capture.size_arithmetic import SIZE_ARITHMETIC
+from gcn_export.internals import aten_index, traced_tensor_of
 
 op: Any = opset18
 aten = torch.ops.aten
@@ -31,7 +32,7 @@ def index(self: Value, indices: Sequence[Value]) -> Value:
     if not others and indices[axis].dtype != ir.DataType.BOOL:
         return op.Gather(self, indices[axis], axis=axis)
     if _only_indexed_axis(indices) is None:
-        return stock.aten_index(self, _without_masks(indices))
+        return aten_index(self, _without_masks(indices))
     return op.Compress(self, indices[axis], axis=axis)
 
 
@@ -52,7 +53,7 @@ def index_put(
         return _scatter_slices(self, axis, ids, values, reduction)
     numbered = op.Reshape(op.Range(0, op.Size(self), 1), op.Shape(self), allowzero=True)
     numbered.shape, numbered.dtype = self.shape, ir.DataType.INT64
-    places = stock.aten_index(numbered, _without_masks(indices))
+    places = aten_index(numbered, _without_masks(indices))
     flat = [op.Reshape(v, [-1]) for v in (self, places, op.Expand(values, op.Shape(places)))]
     return op.Reshape(
         op.ScatterElements(*flat, reduction=reduction), op.Shape(self), allowzero=True
@@ -80,14 +81,14 @@ def scatter_add(self: Value, dim: int, index: Value, src: Value) -> Value:
 def scatter_reduce(
     self: Value, dim: int, index: Value, src: Value, reduce: str, include_self: bool = True
 ) -> Value:
-    if any(map(_may_differ, index.shape, src.shape)):  # torch reads a larger source's corner.
+    if _may_be_larger(src, index):  # torch then reads only as much of it as there are ids.
         src = op.Slice(src, [0] * len(src.shape), op.Shape(index))
         src.shape = index.shape
     return _reduced(self, dim, index, src, reduce, include_self)
 
 
 def bincount(self: Value, weights: Value | None = None, minlength: Value = 0) -> Value:
-    with_floor = op.Concat(op.Add(self, 1), op.Reshape(minlength, [1]), axis=0)
+    with_floor = op.Concat(op.Add(self, 1), op.Reshape(minlength, [-1]), axis=0)
     if weights is None:
         weights = op.Expand(op.Constant(value_int=1), op.Shape(self))
     zeros = op.Expand(op.CastLike(0, weights), op.ReduceMax(with_floor))
@@ -134,9 +135,17 @@ def _reduced(
     )
 
 
-def _may_differ(a: Any, b: Any) -> bool:
-    """Sizes that depend on the data (u0, u1) get new names in each trace, so theirs say nothing."""
-    return bool(a != b) and not ("u" in str(a) and "u" in str(b))
+def _may_be_larger(src: Value, index: Value) -> bool:
+    """Each mask gives its result a length of a new name, so two such names prove no difference."""
+
+    def is_masked(value: Value, axis: int) -> bool:
+        traced = traced_tensor_of(value)
+        return traced is not None and has_free_unbacked_symbols(traced.shape[axis])
+
+    return any(
+        a != b and not (is_masked(src, axis) and is_masked(index, axis))
+        for axis, (a, b) in enumerate(zip(src.shape, index.shape, strict=True))
+    )
 
 
 def _neutral(reduce: str, dtype: ir.DataType) -> Any:

@@ -1,21 +1,21 @@
 """Inputs that the captured graph never reads: harmless if the model ignores them too."""
 
-from functools import partial
-
 import numpy as np
 import onnx_ir as ir
 
 from gcn_export.errors import ExportError
-from gcn_export.ir.graph import Ops, apply, dims, is_used, operands, same_shape
-from gcn_export.signature import Subject
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import dims, is_used, operands, same_shape
+from gcn_export.ir.rules import Refused, rule
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.conventions import MATRIX_NAME
 from gcn_runtime.contract import STRUCTURE_ROLES, Role
 
 
-def without_unused_inputs(subject: Subject, graph: ir.Graph) -> Subject:
+def without_unused_inputs(subject: ModelUnderTest, graph: ir.Graph) -> ModelUnderTest:
     """Drop them from the graph and the contract, or refuse if that would change the result."""
     main = {spec.name for spec in subject.inputs if spec.role in {Role.FEATURES, *STRUCTURE_ROLES}}
-    apply(partial(_measure_a_main_input, main=main), graph)
+    measure_a_main_input.apply(graph, main=main)
     unused = [value for value in graph.inputs if not is_used(value)]
     feeds, other = subject.draw(41, 150, seed=1), subject.draw(41, 150, seed=2)
     for value in unused:
@@ -32,10 +32,9 @@ def without_unused_inputs(subject: Subject, graph: ir.Graph) -> Subject:
     return subject.without(value.name or "" for value in unused)
 
 
-def _measure_a_main_input(node: ir.Node, ops: Ops, *, main: set[str]) -> ir.Value | None:
-    """torch reads a size off any input that has it, such as labels that `data.to()` touched."""
-    if node.op_type != "Shape":
-        return None
+@rule("Shape")
+def measure_a_main_input(node: ir.Node, ops: Ops, *, main: set[str]) -> ir.Value | None:
+    """torch may read the node count off any input, even off labels that the model ignores."""
     (measured,) = operands(node)
     if not measured.is_graph_input() or measured.name in main:
         return None
@@ -44,10 +43,10 @@ def _measure_a_main_input(node: ir.Node, ops: Ops, *, main: set[str]) -> ir.Valu
         for axis, size in enumerate(dims(other)):
             if same_shape([size], axes):
                 return ops.Shape(other, start=axis, end=axis + 1)
-    return None
+    raise Refused("neither the features nor the graph have that length")
 
 
-def require_no_stale_graph(subject: Subject) -> None:
+def require_no_stale_graph(subject: ModelUnderTest) -> None:
     """Refuse a model that is handed a graph, but answers from one that it has kept."""
     offered = [
         name for name in subject.ignored if "edge_index" in name or MATRIX_NAME.fullmatch(name)

@@ -89,8 +89,20 @@ def demo(output: Path) -> None:
     help="What the result is. Only classes have labels.",
 )
 @click.option("--classes", help="Class names, separated by commas.")
+@click.option(
+    "--dump",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for the graph at each stage, and a log of the rules.",
+)
 @parity_options
-def export(output: Path, target: Any, output_kind: Any, classes: str | None, **given: Any) -> None:
+def export(
+    output: Path,
+    target: Any,
+    output_kind: Any,
+    classes: str | None,
+    dump: Path | None,
+    **given: Any,
+) -> None:
     """Write MODEL as an ONNX file, once that file has matched it.
 
     MODEL is models.py:Net, package.module:factory, or a checkpoint of `gcn-export train`.
@@ -111,6 +123,7 @@ def export(output: Path, target: Any, output_kind: Any, classes: str | None, **g
                 target=target,
                 output_kind=output_kind or job.output_kind,
                 classes=classes.split(",") if classes else job.classes,
+                dump=dump,
                 progress=progress,
                 **settings,
             )

@@ -9,14 +9,14 @@ import onnx
 from gcn_export.analysis.example_graph import looks_normalized
 from gcn_export.reports.report import Report
 from gcn_export.reports.results import Compression
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime import Session
 from gcn_runtime.contract import Feeds
 
 TIMED_RUNS = 7
 
 
-def notes_on(subject: Subject, report: Report) -> tuple[str, ...]:
+def notes_on(subject: ModelUnderTest, report: Report) -> tuple[str, ...]:
     contract, notes = subject.contract, []
     if looks_normalized(subject):
         notes.append(

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops
+from gcn_export.ir.building import Ops
 from gcn_export.signature.rounding import compact, is_worth_rounding
 
 

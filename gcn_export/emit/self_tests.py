@@ -5,17 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_runtime.contract import SelfTestCase, find_axis
 from gcn_runtime.serving.self_tests import case_inputs, record
 
 SIZES = ((19, 23), (60, 9000), (1100, 9000))  # One for each lowering.
-OTHER_HARDWARE = 2
+OTHER_HARDWARE = 2  # The factor on the tolerance, since a device may add in yet another order.
 
 
-def record_self_tests(subject: Subject) -> Iterator[SelfTestCase]:
-    sizes = SIZES if find_axis(subject.inputs, "edges") else SIZES[:2]
+def record_self_tests(subject: ModelUnderTest) -> Iterator[SelfTestCase]:
+    # Without an axis of edges or of nodes, the last case or two would only repeat a size.
+    sizes = SIZES[
+        : 3 if find_axis(subject.inputs, "edges") else 1 + bool(find_axis(subject.inputs, "nodes"))
+    ]
     allowed_sizes = (subject.contract.sizes_near({"nodes": n, "edges": e}) for n, e in sizes)
     distinct = dict.fromkeys((each["nodes"], each["edges"]) for each in allowed_sizes)
     for seed, (nodes, edges) in enumerate(distinct):

@@ -8,14 +8,14 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from gcn_export.errors import ExportError
-from gcn_export.ir.graph import MODULE_OUTPUT, allow_overwriting, dims, has_own_length, serialized
+from gcn_export.ir.marks import LABEL
+from gcn_export.ir.serializing import serialized
 from gcn_runtime import __version__
 from gcn_runtime.contract import METADATA_KEY, Contract
 from gcn_runtime.engines.providers import onnxruntime
 
 IR_VERSION = 10
 MAX_WEIGHT_BYTES = 2**31 - 2**24
-WEIGHT = ":weight"
 NOT_ON_ACCELERATORS = {"NonZero", "Compress", "TopK", "Einsum", "If", "Loop", "Scan"}
 NOT_ON_ACCELERATORS |= {"ScatterElements", "ScatterND"}
 
@@ -29,7 +29,8 @@ def stamp(model: ir.Model, contract: Contract) -> bytes:
         contract.inputs + contract.outputs, [*graph.inputs, *graph.outputs], strict=True
     ):
         value.shape = ir.Shape([contract.fixed_sizes.get(axis, axis) for axis in spec.shape])  # type: ignore[arg-type]
-    _tidy_names(model)
+    common.ClearMetadataAndDocStringPass()(model)  # torch's notes hold paths and source lines.
+    _rename(model)
     versions = {name: version(name) for name in ("torch", "onnxscript")}
     versions |= {"gcn-export": __version__, "onnxruntime": onnxruntime().__version__}
     contract = replace(contract, operators=tuple(operators), versions=versions)
@@ -66,26 +67,22 @@ def _require_fit(graph: ir.Graph, contract: Contract, operators: list[str]) -> N
         )
 
 
-def _tidy_names(model: ir.Model) -> None:
-    """Number nodes and values afresh, and drop torch's notes, which hold paths and source lines."""
-    nodes: Counter[str] = Counter()
+def _rename(model: ir.Model) -> None:
+    """Give each value its label, and number the other values and the nodes afresh."""
+    counts: Counter[str] = Counter()
     interface = {*model.graph.inputs, *model.graph.outputs}
     values = []
     for graph in model.graphs():
         values += [*graph.inputs, *graph.initializers.values()]
-        graph.metadata_props.clear()
         for node in graph:
-            name = node.name or ""
-            kind = f"{name.rpartition('/')[0]}/{node.op_type}".lstrip("/")
-            nodes[kind] += 1
-            node.name = f"{kind}_{nodes[kind]}"
-            node.metadata_props.clear()
-            node.doc_string = None
+            kind = f"{(node.name or '').rpartition('/')[0]}/{node.op_type}".lstrip("/")
+            counts[kind] += 1
+            node.name = f"{kind}_{counts[kind]}"
             values += node.outputs
     for number, value in enumerate(values):
         value.metadata_props.clear()
-        name = value.name or ""
-        if value not in interface and MODULE_OUTPUT not in name and not name.endswith(WEIGHT):
-            value.name = f"#{number}"
-        if has_own_length(value):
-            allow_overwriting(value, dims(value)[1:])  # Its length is named after it.
+        if value in interface:
+            continue
+        label = value.meta.get(LABEL, f"#{number}")
+        value.name = f"{label}_{counts[label]}" if counts[label] else label  # Each branch has one.
+        counts[label] += 1

@@ -7,7 +7,8 @@ from typing import Any
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import DOMAIN, Ops, dims
+from gcn_export.ir.building import DOMAIN, Ops
+from gcn_export.ir.reading import dims, made_by
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,17 @@ class Aggregate:
     """`count` as a static or symbolic size."""
 
     @classmethod
-    def of(cls, node: ir.Node | None) -> Aggregate | None:
-        if node is None or (node.domain, node.op_type) != (DOMAIN, "Aggregate"):
-            return None
+    def behind(cls, value: ir.Value) -> Aggregate | None:
+        """The aggregation whose result `value` is, if it is one."""
+        node = made_by(value, "Aggregate")
+        return None if node is None else cls.of(node)
+
+    @classmethod
+    def all_in(cls, graph: ir.Graph) -> list[Aggregate]:
+        return [cls.of(node) for node in graph if node.op_type == "Aggregate"]
+
+    @classmethod
+    def of(cls, node: ir.Node) -> Aggregate:
         inputs: dict[str, Any] = dict(zip(_INPUTS, node.inputs, strict=False))
         reduce = node.attributes["reduce"].as_string()
         return cls(**inputs, reduce=reduce, rows=dims(node.outputs[0])[0])

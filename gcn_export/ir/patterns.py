@@ -3,7 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, constant, dims, made_by, operands, same_size
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import constant, dims, made_by, operands, same_size
 
 _RESHAPES = ("Reshape", "Unsqueeze", "Squeeze")
 

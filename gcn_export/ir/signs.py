@@ -1,12 +1,10 @@
-"""An id of -1 is the last row, in torch as in ONNX, but not in the arithmetic of our lowerings."""
-
-from dataclasses import replace
+"""Whether a tensor of ids can hold a negative number."""
 
 import onnx_ir as ir
 
-from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import SIGNED, Ops, constant, operands
+from gcn_export.ir.marks import SIGNED
 from gcn_export.ir.patterns import fill_of
+from gcn_export.ir.reading import constant, operands
 
 # For each operator, the inputs that decide the sign of its result.
 _SIGN_FROM = {
@@ -22,7 +20,7 @@ _SIGN_FROM = {
 
 
 def may_be_negative(ids: ir.Value | None) -> bool:
-    """Node ids that come in are not; the result of arithmetic may be."""
+    """The runtime refuses negative node ids, but the model's own arithmetic can make some."""
     pending, seen = [ids], set()
     while pending:
         value = pending.pop()
@@ -42,22 +40,5 @@ def _may_start_negative(value: ir.Value) -> bool:
     if (array := constant(value)) is not None:
         return bool((array < 0).any())
     if (node := value.producer()) is None:
-        return SIGNED in value.metadata_props
+        return bool(value.meta.get(SIGNED))
     return node.op_type != "ConstantOfShape" or (fill_of(value) or 0) < 0
-
-
-def count_ids_from_front(node: ir.Node, ops: Ops) -> ir.Value | None:
-    old = Aggregate.of(node)
-    if old is None or not (may_be_negative(old.source) or may_be_negative(old.target)):
-        return None
-
-    def wrapped(ids: ir.Value, length: ir.Value) -> ir.Value:
-        if not may_be_negative(ids):
-            return ids
-        wide = ops.Cast(ids, to=ir.DataType.INT64)
-        result = ops.Where(ops.Less(wide, 0), ops.Add(wide, length), wide)
-        result.shape, result.dtype = ids.shape, ir.DataType.INT64
-        return result
-
-    source = old.source and wrapped(old.source, ops.length(old.x))
-    return replace(old, source=source, target=wrapped(old.target, old.count)).emit(ops)

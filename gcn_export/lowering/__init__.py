@@ -1,5 +1,5 @@
 """Turning `Aggregate` and `Coalesce` into standard ONNX operators."""
 
-from gcn_export.lowering.strategy import lower
+from gcn_export.lowering.strategy import lowered
 
-__all__ = ["lower"]
+__all__ = ["lowered"]

@@ -6,7 +6,7 @@ than one in each layer, and OpenVINO miscomputes some operators that follow an `
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops
+from gcn_export.ir.building import Ops
 from gcn_export.lowering import costs
 from gcn_runtime.contract import Contract, find_axis
 
@@ -14,7 +14,7 @@ from gcn_runtime.contract import Contract, find_axis
 def choose_by_size(
     contract: Contract, widths: list[int], plain: ir.Graph, tiled: ir.Graph, dense: ir.Graph | None
 ) -> ir.Graph:
-    """`dense` has a further, last output, which says whether the others are to be trusted."""
+    """`dense` has one more output, which is false if the plain lowering must take over."""
     inputs = [ir.Value(name=v.name, type=v.type, shape=v.shape) for v in plain.inputs]
     graph = ir.Graph(inputs, [], nodes=[], opset_imports=plain.opset_imports, name=plain.name)
     ops = Ops(graph)

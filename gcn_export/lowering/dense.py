@@ -1,7 +1,7 @@
 """The dense lowering: build the adjacency matrix once, and let each layer be one product.
 
 It suits graphs of up to some hundred nodes, however many edges they have. But `0 * NaN` is NaN, so
-one NaN would reach every node: the results only count if all that was multiplied is finite.
+one NaN would reach every node: the results are used only if all that was multiplied is finite.
 """
 
 from functools import partial
@@ -10,28 +10,36 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, apply, dims, same_size
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import dims, same_size
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering import rows
 from gcn_export.lowering.scalings import between_scalings
 
 
 def lower_to_matrices(graph: ir.Graph, nodes: object) -> bool:
-    """Adds an output that says whether the others count. False if messages need a scatter too."""
+    """Lower the graph, and add an output that says whether all that was multiplied is finite.
+
+    Returns False if messages would still need a scatter, which leaves the graph of no use.
+    """
     checksums: list[ir.Value] = []
-
-    def lower(node: ir.Node, ops: Ops) -> ir.Value | None:
-        whole = Aggregate.of(node)
-        if whole is None or not _is_matrix_product(whole, nodes):
-            return None
-        return between_scalings(ops, whole, partial(_reduce, checksums=checksums), many_rows=False)
-
-    apply(lower, graph)
-    others = filter(None, map(Aggregate.of, graph))
+    lower_to_matrix.apply(graph, nodes=nodes, checksums=checksums)
+    others = Aggregate.all_in(graph)
     if not checksums or not all(each.width == 1 or _is_pooling(each, nodes) for each in others):
         return False
     ops = Ops(graph)
     graph.outputs.append(ops.Less(ops.Abs(ops.Sum(*checksums)), np.float32(np.inf)))
     return True
+
+
+@rule("Aggregate")
+def lower_to_matrix(
+    node: ir.Node, ops: Ops, *, nodes: object, checksums: list[ir.Value]
+) -> ir.Value:
+    whole = Aggregate.of(node)
+    if not _is_matrix_product(whole, nodes):
+        raise Refused("it is no product with a matrix of nodes by nodes")
+    return between_scalings(ops, whole, partial(_reduce, checksums=checksums), many_rows=False)
 
 
 def _is_pooling(aggregate: Aggregate, nodes: object) -> bool:

@@ -7,12 +7,13 @@ without edges. Every mask therefore gets a last element, which is false.
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, dims, operands
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import dims, operands
 from gcn_export.lowering.sorting import positions
 
 
 def lower_filters(graph: ir.Graph, *, many_rows: bool) -> None:
-    """On `many_rows`, finding the kept places once beats filtering sources, targets and weights."""
+    """With `many_rows`, a mask that filters several vectors is turned into positions just once."""
     by_mask: dict[ir.Value, list[ir.Node]] = {}
     for node in graph:
         if node.op_type == "Compress":

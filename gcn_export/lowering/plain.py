@@ -8,16 +8,17 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, dims, made_by, operands, same_shape, used_once
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import fill_of
+from gcn_export.ir.reading import dims, made_by, operands, same_shape, used_once
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering.rows import neutral_rows, own_rows, scaled, shape_of_rows
 from gcn_export.lowering.scalings import between_scalings
 
 
-def lower_to_scatter(node: ir.Node, ops: Ops) -> ir.Value | None:
-    if (whole := Aggregate.of(node)) is None:
-        return None
-    return between_scalings(ops, whole, _reduce, many_rows=False)
+@rule("Aggregate")
+def lower_to_scatter(node: ir.Node, ops: Ops) -> ir.Value:
+    return between_scalings(ops, Aggregate.of(node), _reduce, many_rows=False)
 
 
 def _reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
@@ -29,20 +30,23 @@ def _reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
     return scatter_rows(ops, aggregate, start, aggregate.target, messages)
 
 
+@rule("Add")
 def scatter_onto_addend(node: ir.Node, ops: Ops) -> ir.Value | None:
     """`scatter_add(zeros) + b` for vectors, as in a degree with self-loops, can start from `b`."""
-    scatter = made_by(node.inputs[0], "ScatterElements") if node.op_type == "Add" else None
+    scatter = made_by(node.inputs[0], "ScatterElements")
     if scatter is None or scatter.attributes.get_string("reduction", "none") != "add":
         return None
     (sums, addend), (start, ids, values) = operands(node), operands(scatter)
     zeros = made_by(start, "ConstantOfShape")
     is_vector = len(dims(sums)) == 1 and sums.dtype == ir.DataType.FLOAT
-    if zeros is None or fill_of(start) != 0 or not is_vector or not used_once(sums):
+    if zeros is None or fill_of(start) != 0 or not is_vector:
         return None
+    if not used_once(sums):
+        raise Refused("the sums are also used without the addend")
     if addend.shape == () and (fill := fill_of(addend)) is not None:
         addend = ops.full(zeros.inputs[0], np.float32(fill))
     elif not same_shape(dims(addend), dims(sums)):
-        return None
+        raise Refused("the addend is neither a constant nor as long as the sums")
     return ops.ScatterElements(addend, ids, values, reduction="add")
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, axis_of, dims, made_by, operands
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import fill_of
+from gcn_export.ir.reading import axis_of, dims, made_by, operands
 from gcn_export.lowering import costs
 
 NEUTRAL = {"add": np.float32(0), "max": np.float32(-np.inf), "min": np.float32(np.inf)}
@@ -87,7 +88,7 @@ def matrix_product(
 
 
 def extremes(ops: Ops, messages: ir.Value, reduce: str) -> ir.Value:
-    """Messages [T, K, ...] to [1, T * F]. Over a first axis, it would be ten times slower."""
+    """Messages [T, K, ...] to their extremes [1, T * F]. Reducing axis 0 is ten times slower."""
     return ops.Reshape(ops.node(f"Reduce{reduce.title()}", [messages, [1]], {})[0], [1, -1])
 
 

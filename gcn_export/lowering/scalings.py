@@ -6,7 +6,8 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, dims
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import dims
 from gcn_export.lowering.rows import scaled, spread
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, operands, substitute
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import operands
+from gcn_export.ir.rules import rule
 
 INT32 = ir.DataType.INT32
 INT64 = ir.DataType.INT64
@@ -16,7 +18,7 @@ def stable_order(ops: Ops, keys: ir.Value, dtype: type[np.signedinteger] = np.in
     ended = ops.Concat(keys, last, axis=0)
     falls = ops.Greater(ops.Concat(np.zeros(1, dtype), keys, axis=0), ended)
     is_unsorted = ops.Cast(ops.ReduceMax(ops.Cast(falls, to=INT32)), to=INT64)
-    # Either all keys are sorted or only the first, which is free and needs no `If`.
+    # `TopK` is asked for all keys if they are out of order, and else for one. That needs no `If`.
     picked = ops.Add(ops.Mul(length, is_unsorted), 1)
     _, smallest = ops.node("TopK", [ops.Slice(ended, [0], picked), picked], {"largest": 0}, 2)
     others = ops.Slice(positions(ops, length), picked, length)
@@ -31,8 +33,9 @@ def positions(ops: Ops, length: ir.Value) -> ir.Value:
 def _row_major_order(ops: Ops, rows: ir.Value, columns: ir.Value) -> ir.Value:
     """The order of the keys `row * width + column`.
 
-    In OpenVINO they can overflow, since its int64 has 32 bits, and its sort is not stable. There
-    the columns are sorted first, and then the rows digit by digit, with each place to break ties.
+    OpenVINO computes int64 in 32 bits, so there the keys can overflow. If they would, a radix sort
+    takes over: first by column, then by each digit of the row. OpenVINO's `TopK` is not stable, so
+    each key of that sort ends in the entry's place so far.
     """
     height, width = (ops.Add(ops.ReduceMax(ops.Concat(v, [0], axis=0)), 1) for v in (rows, columns))
     fits = ops.Equal(ops.Div(ops.Mul(height, width), width), height)
@@ -51,9 +54,9 @@ def _row_major_order(ops: Ops, rows: ir.Value, columns: ir.Value) -> ir.Value:
     return ops.repeat(ops.Not(ops.Squeeze(fits, [0])), vectors, by_next_digit, most=31)[0]
 
 
-def lower_coalesce(node: ir.Node, ops: Ops) -> None:
-    if node.op_type != "Coalesce":
-        return
+@rule("Coalesce")
+def lower_coalesce(node: ir.Node, ops: Ops) -> list[ir.Value]:
+    """Sort the entries, find the first of each run of equal ones, and sum each run."""
     rows, columns, values = operands(node)
     order = _row_major_order(ops, rows, columns)
     ordered = (ops.GatherElements(ends, order) for ends in (rows, columns))
@@ -63,7 +66,4 @@ def lower_coalesce(node: ir.Node, ops: Ops) -> None:
     group = ops.Sub(ops.CumSum(ops.Cast(is_new, to=INT32), 0), np.int32(1))
     zeros = ops.full(ops.Shape(firsts), np.float32(0))
     sums = ops.ScatterElements(zeros, group, ops.GatherElements(values, order), reduction="add")
-    merged = ops.GatherElements(rows, firsts), ops.GatherElements(columns, firsts), sums
-    for old, new in zip(list(node.outputs), merged, strict=True):
-        if old.uses():
-            substitute(old, new)
+    return [ops.GatherElements(rows, firsts), ops.GatherElements(columns, firsts), sums]

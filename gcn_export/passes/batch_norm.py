@@ -6,18 +6,21 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, constant, dims, made_by, operands, used_once
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import constant, dims, made_by, operands, used_once
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.passes.linear import Linear
 from gcn_runtime.contract import Array
 
 
+@rule("BatchNormalization")
 def fold_batch_norm(node: ir.Node, ops: Ops) -> ir.Value | None:
-    if node.op_type != "BatchNormalization" or len(dims(node.inputs[0])) != 2:
-        return None
     x, *parameters = operands(node)
     known = [array.astype(np.float64) for array in map(constant, parameters) if array is not None]
+    if len(dims(x)) != 2:
+        raise Refused("its input is not a matrix")
     if len(known) != 4 or node.attributes.get_int("training_mode"):
-        return None
+        raise Refused("its statistics are not constant")
     gain, bias, mean, variance = known
     scale = gain / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
     scaled, offset = _scaled(ops, x, scale) or (ops.Mul(x, scale), np.zeros(1))
@@ -35,7 +38,7 @@ def _scaled(ops: Ops, value: ir.Value, scale: Array) -> tuple[ir.Value, Array] |
             return None
         weight = ops.constant(weight * (scale[:, None] if linear.transposed else scale))  # type: ignore[assignment]
         return replace(linear, weight=weight, bias=None).emit(ops), bias * scale  # type: ignore[arg-type]
-    if (aggregate := Aggregate.of(value.producer())) and aggregate.is_linear:
+    if (aggregate := Aggregate.behind(value)) and aggregate.is_linear:
         inner = _scaled(ops, aggregate.x, scale)
         if inner is None or inner[1].any():
             return None

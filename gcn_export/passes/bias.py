@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, dims, operands, used_once
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import dims, operands, used_once
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.passes.linear import Linear
 
 
+@rule("Add")
 def fuse_bias(node: ir.Node, ops: Ops) -> ir.Value | None:
-    if node.op_type != "Add":
-        return None
     for product, bias in (operands(node), operands(node)[::-1]):
         linear = Linear.of(product.producer())
-        if (
-            linear
-            and linear.bias is None
-            and used_once(product)
-            and dims(bias) == linear.widths[1:]
-        ):
-            return replace(linear, bias=bias).emit(ops)
+        if linear is None or dims(bias) != linear.widths[1:]:
+            continue
+        if linear.bias is not None:
+            raise Refused("the product has a bias already")
+        if not used_once(product):
+            raise Refused("the product is also used without the bias")
+        return replace(linear, bias=bias).emit(ops)
     return None

@@ -5,21 +5,26 @@ With sources and targets as vectors of their own, the other rules can see what e
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, axis_of, constant, dims, made_by, operands
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import as_vector, is_arange, lies_along
+from gcn_export.ir.reading import axis_of, constant, dims, made_by, operands
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.ir.signs import may_be_negative
 
 
+@rule("Gather", "Squeeze", "Reshape")
 def select_rows_early(node: ir.Node, ops: Ops) -> ir.Value | None:
     result = node.outputs[0]
     if result.dtype != ir.DataType.INT64 or len(dims(result)) != 1:
         return None
-    if node.op_type in ("Squeeze", "Reshape"):
+    if node.op_type != "Gather":
         return _unbound_row(ops, operands(node)[0])
-    if node.op_type != "Gather" or axis_of(node) != 0:
+    if axis_of(node) != 0:
         return None
     matrix, index = operands(node)
-    if is_arange(matrix) and index.dtype == result.dtype and not may_be_negative(index):
+    if is_arange(matrix) and index.dtype == result.dtype:
+        if may_be_negative(index):
+            raise Refused("`arange(n)[ids]` differs from `ids` where they are negative")
         return index
     row = constant(index)
     if row is None or row.ndim != 0 or not isinstance(dims(matrix)[0], int):

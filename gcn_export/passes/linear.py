@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, dims
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import dims
 
 
 @dataclass(frozen=True)

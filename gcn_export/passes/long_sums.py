@@ -6,23 +6,26 @@ the graph, and a hub would then multiply it.
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import Ops, constant, dims, operands
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import constant, dims, operands
+from gcn_export.ir.rules import Refused, rule
 
 FLOAT, DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE
 LONGEST_IN_FLOAT = 512
 
 
+@rule("ReduceSum", "ReduceMean", "CumSum")
 def widen_long_sum(node: ir.Node, ops: Ops) -> ir.Value | None:
-    if node.op_type not in ("ReduceSum", "ReduceMean", "CumSum") or len(operands(node)) != 2:
+    if len(operands(node)) != 2:
         return None
     x, axes = operands(node)
     numbers, shape = constant(axes), dims(x)
     if x.dtype != FLOAT or numbers is None:
         return None
-    # Along the last axis, totals run in several lanes and are accurate enough.
+    # Along the last axis, ONNX Runtime keeps several partial sums, which is accurate enough.
     in_lanes = () if node.op_type == "CumSum" else (-1, len(shape) - 1)
     leading = [shape[axis] for axis in numbers.flat if shape and axis not in in_lanes]
     if all(isinstance(size, int) and size <= LONGEST_IN_FLOAT for size in leading):
-        return None
+        raise Refused("the sum is short, or runs along the last axis")
     total = ops.node(node.op_type, [ops.Cast(x, to=DOUBLE), axes], dict(node.attributes))[0]
     return ops.Cast(total, to=FLOAT)

@@ -7,7 +7,7 @@ values that come from the caller's floats may not: 1 / 1e-40 is infinite.
 import numpy as np
 import onnx_ir as ir
 
-from gcn_export.ir.graph import constant, operands
+from gcn_export.ir.reading import constant, operands
 
 LARGEST = 1e12
 
@@ -21,7 +21,10 @@ _PRODUCTS = ("Mul", "Div", "Aggregate")
 
 
 def is_moderate(value: ir.Value) -> bool:
-    """Whether `value` is one root, or is made of counts and ordinary constants by mild steps."""
+    """Whether `value` is a root of anything, or is computed from counts and ordinary constants.
+
+    A product of two roots is not moderate, since it spans all of the exponents again.
+    """
     pending, seen = [(value, True)], set()
     while pending:
         value, may_be_root = step = pending.pop()
@@ -43,7 +46,7 @@ def is_moderate(value: ir.Value) -> bool:
 
 
 def _only_scales(node: ir.Node) -> bool:
-    """As in `1 / root`."""
+    """Whether one factor of the product is a constant, as in `1 / root`."""
     return node.op_type != "Aggregate" and any(constant(v) is not None for v in node.inputs)
 
 

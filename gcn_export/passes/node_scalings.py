@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, dims, made_by, operands, same_size, used_once
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import (
     as_vector,
     before_loops,
@@ -15,12 +15,15 @@ from gcn_export.ir.patterns import (
     lies_along,
     product,
 )
+from gcn_export.ir.reading import dims, made_by, operands, same_size, used_once
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.passes.magnitudes import is_moderate
 
 
+@rule("Aggregate")
 def factor_edge_weight(node: ir.Node, ops: Ops) -> ir.Value | None:
     old = Aggregate.of(node)
-    if old is None or old.weight is None or not old.is_linear or old.self_weight is not None:
+    if old.weight is None or not old.is_linear or old.self_weight is not None:
         return None
     factors = factors_of(old.weight)
     of_source: list[ir.Value | None] = []
@@ -34,7 +37,7 @@ def factor_edge_weight(node: ir.Node, ops: Ops) -> ir.Value | None:
         elif fill_of(factor) != 1:
             of_edge.append(factor)
     if len(of_edge) == len(factors):
-        return None
+        raise Refused("no factor of the weight is a count or a root that belongs to one end")
     weight = product(ops, of_edge)
     if weight is not None and dims(weight) in ((), (1,)):
         weight = ops.Expand(weight, ops.length(old.target))
@@ -49,27 +52,25 @@ def factor_edge_weight(node: ir.Node, ops: Ops) -> ir.Value | None:
     ).emit(ops)
 
 
+@rule("Mul", "Div")
 def absorb_row_scale(node: ir.Node, ops: Ops) -> ir.Value | None:
     """`aggregate(x) / count[:, None]`, a mean, is one more scaling of the targets."""
-    if node.op_type not in ("Mul", "Div"):
-        return None
     sides = operands(node)
-    if node.op_type == "Div" and not is_moderate(sides[1]):
-        return None
     for rows, scale in (sides, sides[::-1]) if node.op_type == "Mul" else (sides,):
-        old = Aggregate.of(rows.producer())
-        if (
-            old
-            and old.is_linear
-            and old.rank > 1
-            and used_once(rows)
-            and lies_along(scale, 0, old.rank)
-        ):
-            factor = vector = as_vector(ops, scale)
-            if node.op_type == "Div":
-                factor = ops.Reciprocal(vector)
-                factor.shape, factor.type = vector.shape, vector.type
-            return replace(old, target_scale=product(ops, [old.target_scale, factor])).emit(ops)
+        old = Aggregate.behind(rows)
+        if old is None or old.rank == 1 or not lies_along(scale, 0, old.rank):
+            continue
+        if not old.is_linear:
+            raise Refused("the aggregation is not a product with a matrix")
+        if not used_once(rows):
+            raise Refused("the sum is also used without the scale")
+        factor = vector = as_vector(ops, scale)
+        if node.op_type == "Div":
+            if not is_moderate(scale):
+                raise Refused("the reciprocal of the divisor could overflow")
+            factor = ops.Reciprocal(vector)
+            factor.shape, factor.type = vector.shape, vector.type
+        return replace(old, target_scale=product(ops, [old.target_scale, factor])).emit(ops)
     return None
 
 
@@ -83,7 +84,7 @@ def _looked_up(factor: ir.Value, ids: ir.Value | None, nodes: object) -> ir.Valu
 
 
 def _zero_without_edges(ops: Ops, aggregate: Aggregate, scale: ir.Value | None) -> ir.Value | None:
-    """The model never reads the scale of a node without edges, which is often 1 / 0."""
+    """`scale`, with 0 for nodes without edges. Theirs is often 1 / 0, which no edge read."""
     target = aggregate.target
     if merged := made_by(target, "Coalesce"):
         target = operands(merged)[list(merged.outputs).index(target)]

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, axis_of, dims, made_by, operands, same_shape
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import (
     as_vector,
     factors_of,
@@ -19,25 +19,26 @@ from gcn_export.ir.patterns import (
     product,
     unexpanded,
 )
+from gcn_export.ir.reading import axis_of, dims, made_by, operands, same_shape
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.passes.magnitudes import is_moderate
 
 _COMBINERS = {"add": ("Add", 0.0), "max": ("Max", -np.inf), "min": ("Min", np.inf)}
 
 
+@rule("ScatterElements")
 def recognise_aggregate(node: ir.Node, ops: Ops) -> ir.Value | None:
-    reduce = (
-        node.attributes.get_string("reduction", "none") if node.op_type == "ScatterElements" else ""
-    )
+    reduce = node.attributes.get_string("reduction", "none")
     if reduce not in _COMBINERS or node.outputs[0].dtype != ir.DataType.FLOAT:
-        return None
+        raise Refused("it is no sum, maximum or minimum of floats")
     start, index, messages = operands(node)
     shape = dims(node.outputs[0])
     axis, rank = node.attributes.get_int("axis", 0) % max(len(shape), 1), len(shape)
     is_one_edge = dims(index)[axis:][:1] == (1,) and set(dims(unexpanded(index))) <= {1}
     if not (lies_along(index, axis, rank) or is_one_edge):
-        return None  # Each element has a target of its own.
+        raise Refused("each element has a target of its own")
     if not same_shape(_without(dims(messages), axis), _without(shape, axis)):
-        return None  # The messages cover only some of the columns.
+        raise Refused("the messages cover only some of the columns")
 
     target = as_vector(ops, index)
     rows = Aggregate(messages, target, _count(ops, start, axis), reduce=reduce, rows=shape[axis])

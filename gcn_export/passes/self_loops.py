@@ -6,23 +6,26 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, dims, made_by, operands, same_size, used_once
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import before_loops, factors_of, fill_of, product
+from gcn_export.ir.reading import dims, made_by, operands, same_size, used_once
+from gcn_export.ir.rules import Refused, rule
 
 
+@rule("Aggregate")
 def split_off_self_loops(node: ir.Node, ops: Ops) -> ir.Value | None:
     old = Aggregate.of(node)
-    if old is None or not old.is_linear or old.self_weight is not None:
-        return None
     target = before_loops(old.target, old.rows)
-    if target is None:
+    if target is None or old.self_weight is not None:
         return None
+    if not old.is_linear:
+        raise Refused("the aggregation is not a product with a matrix")
     if old.rank == 1 and old.source is None and old.weight is None:  # A degree.
         of_edges, of_loops = _split(ops, old.x, target, old.rows)
         return ops.Add(replace(old, x=of_edges, target=target).emit(ops), of_loops)
     source = before_loops(old.source, old.rows)
     if source is None or not same_size(dims(old.x)[0], old.rows):
-        return None
+        raise Refused("the appended edges do not start where they end")
     weight, own = (
         _split(ops, old.weight, target, old.rows) if old.weight else (None, ops.constant(1.0))
     )
@@ -30,22 +33,24 @@ def split_off_self_loops(node: ir.Node, ops: Ops) -> ir.Value | None:
     return replace(old, source=source, target=target, weight=weight, self_weight=own).emit(ops)
 
 
+@rule("Add")
 def absorb_own_features(node: ir.Node, ops: Ops) -> ir.Value | None:
     """`aggregate(x) + (1 + eps) * x`, as in GIN, is an aggregation with self-loops."""
-    if node.op_type != "Add":
-        return None
     for neighbours, own in (operands(node), operands(node)[::-1]):
-        old = Aggregate.of(neighbours.producer())
-        if old is None or not old.is_linear or not used_once(neighbours) or old.source is None:
-            continue
-        if old.source_scale or old.target_scale or old.self_weight:
+        old = Aggregate.behind(neighbours)
+        if old is None or old.source is None or not same_size(dims(old.x)[0], old.rows):
             continue
         factors = [own] if own is old.x else factors_of(own)
         scalars: list[ir.Value | None] = [f for f in factors if f.shape in ((), (1,))]
-        if [f for f in factors if f not in scalars] == [old.x] and same_size(
-            dims(old.x)[0], old.rows
-        ):
-            return replace(old, self_weight=product(ops, scalars) or ops.constant(1.0)).emit(ops)
+        if [f for f in factors if f not in scalars] != [old.x]:
+            continue
+        if not old.is_linear:
+            raise Refused("the aggregation is not a product with a matrix")
+        if old.source_scale or old.target_scale or old.self_weight:
+            raise Refused("the aggregation has scalings or self-loops already")
+        if not used_once(neighbours):
+            raise Refused("the sum is also used without the node's own features")
+        return replace(old, self_weight=product(ops, scalars) or ops.constant(1.0)).emit(ops)
     return None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gcn_export.internals import is_pyg_data
 from gcn_runtime import Graph, InputError
 from gcn_runtime.graph.arrays import as_array, require_dense_fits
 
@@ -27,7 +28,7 @@ _SYNONYMS = {
 
 def is_graph_object(value: Any) -> bool:
     """Whether `value` holds tensors as attributes, as PyG's `Data` does."""
-    return isinstance(value, SimpleNamespace) or hasattr(value, "_store")
+    return isinstance(value, SimpleNamespace) or is_pyg_data(value)
 
 
 def attributes_of(graph: Any) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from gcn_export.errors import ExportError
+from gcn_export.internals import pytree
 from gcn_export.signature.blame import first_line, locate, locate_here
-from gcn_export.signature.subject import flat_outputs
+from gcn_export.signature.model_under_test import flat_outputs
 from gcn_export.signature.template import Template
 from gcn_export.signature.working_copy import duplicate
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from gcn_export.signature.subject import Subject
+from gcn_export.internals import TorchDispatchMode, pytree
+from gcn_export.signature.model_under_test import ModelUnderTest
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime import InputError
 from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, find_role
@@ -17,7 +16,9 @@ from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, find_role
 _GROUPING = ("scatter", "index_add", "index_put", "index_reduce", "sparse", "segment")
 
 
-def holding_its_graph(subject: Subject, sizes: dict[str, int], file: Contract | None) -> Subject:
+def holding_its_graph(
+    subject: ModelUnderTest, sizes: dict[str, int], file: Contract | None
+) -> ModelUnderTest:
     """Keep the graph at the example's value. An existing file says itself which inputs it takes."""
     if find_role(subject.inputs, Role.FEATURES) is None:
         raise InputError("fixed_graph=True needs a model that takes features.")
@@ -36,7 +37,7 @@ def holding_its_graph(subject: Subject, sizes: dict[str, int], file: Contract | 
     )
 
 
-def _graph_inputs(subject: Subject) -> set[str]:
+def _graph_inputs(subject: ModelUnderTest) -> set[str]:
     """The edges, other ids by which the model groups rows, and their weights and types."""
     grouping = _grouping_inputs(subject)
     names = {spec.name for spec in subject.inputs if spec.role in STRUCTURE_ROLES}
@@ -57,7 +58,7 @@ def _graph_inputs(subject: Subject) -> set[str]:
     }
 
 
-def _grouping_inputs(subject: Subject) -> set[str]:
+def _grouping_inputs(subject: ModelUnderTest) -> set[str]:
     """The integer inputs that reach the index of a sparse matrix, or of a scatter of rows."""
     tensors = {name: torch.tensor(array) for name, array in subject.example.items()}
     origins = WeakIdKeyDictionary({tensor: {name} for name, tensor in tensors.items()})

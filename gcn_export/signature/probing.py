@@ -4,7 +4,7 @@ from itertools import combinations, product
 
 from gcn_export.errors import ExportError
 from gcn_export.signature.first_run import failure_of
-from gcn_export.signature.subject import Subject
+from gcn_export.signature.model_under_test import ModelUnderTest
 from gcn_runtime.contract import Array, TensorSpec
 
 # Primes, so that an output's axis can be told by its length.
@@ -17,7 +17,9 @@ _OTHER_LENGTHS = ((11, 13, 17, 19), (23, 29, 31, 41))
 Run = tuple[dict[str, int], list[Array]]
 
 
-def with_probed_axes(subject: Subject, sizes: dict[str, int], names: list[str]) -> Subject:
+def with_probed_axes(
+    subject: ModelUnderTest, sizes: dict[str, int], names: list[str]
+) -> ModelUnderTest:
     """Fix as few of the axes `sizes` as the model demands, and describe its outputs `names`."""
     free = [axis for axis in sizes if subject.varies(axis)]
     others = [axis for axis in sizes if axis not in _PROBES[0]]
@@ -47,7 +49,7 @@ def with_probed_axes(subject: Subject, sizes: dict[str, int], names: list[str]) 
     )
 
 
-def _probe(subject: Subject, axes: dict[str, int], wanted: dict[str, int], seed: int) -> Run:
+def _probe(subject: ModelUnderTest, axes: dict[str, int], wanted: dict[str, int], seed: int) -> Run:
     lengths = subject.contract.sizes_near(wanted)
     rest = {axis: size for axis, size in lengths.items() if axis not in ("nodes", "edges")}
     outputs = subject.run(subject.draw(lengths["nodes"], lengths["edges"], seed, **rest))

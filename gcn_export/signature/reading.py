@@ -1,4 +1,4 @@
-"""From a model and an example to a `Subject`."""
+"""From a model and an example to a `ModelUnderTest`."""
 
 import re
 from itertools import chain
@@ -11,10 +11,15 @@ from gcn_export.errors import ExportError
 from gcn_export.signature.conventions import possible_calls
 from gcn_export.signature.first_run import failure_of, first_run
 from gcn_export.signature.fixed_graph import holding_its_graph
+from gcn_export.signature.model_under_test import (
+    NORMALIZATIONS,
+    ModelUnderTest,
+    flat_outputs,
+    form_of,
+)
 from gcn_export.signature.probing import with_probed_axes
 from gcn_export.signature.roles import Roles, assign_roles, highest_id
 from gcn_export.signature.state import require_no_state
-from gcn_export.signature.subject import NORMALIZATIONS, Subject, flat_outputs, form_of
 from gcn_export.signature.template import Template
 from gcn_export.signature.working_copy import weights_hash, working_copy
 from gcn_runtime import Graph, InputError
@@ -35,7 +40,7 @@ def read_signature(
     normalize_features: Literal["row"] | None = None,
     fixed_graph: bool = False,
     file: Contract | None = None,
-) -> Subject:
+) -> ModelUnderTest:
     """`file` is the contract of an existing file, which states its own inputs and sizes."""
     private = working_copy(model)
     template, result, read = _working_call(private, example)
@@ -56,7 +61,7 @@ def read_signature(
         weights_hash=weights_hash(private),
     )
     feeds = Intake(contract).feeds(roles.example)
-    subject = Subject(
+    subject = ModelUnderTest(
         private,
         template,
         contract,

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from gcn_export.signature.subject import Subject
+from gcn_export.signature.model_under_test import ModelUnderTest
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime import InputError
 from gcn_runtime.contract import Array
@@ -19,7 +19,7 @@ SMALLEST = 64  # Smaller tensors, and vectors such as biases, are not worth roun
 INT8_LIMIT = 127
 
 
-def with_rounded_weights(subject: Subject, precision: str) -> Subject:
+def with_rounded_weights(subject: ModelUnderTest, precision: str) -> ModelUnderTest:
     if precision not in PRECISIONS:
         raise InputError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
     if precision == "fp32":

@@ -15,11 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from gcn_export.errors import ExportError
-from gcn_export.signature.subject import Subject
+from gcn_export.internals import MODULE_TABLES, write_count
+from gcn_export.signature.model_under_test import ModelUnderTest
 from gcn_export.signature.working_copy import dense_parts, duplicate
 from gcn_runtime.contract import ID_ROLES, STRUCTURE_ROLES, Feeds, Role
 
-_TORCHS_OWN = vars(nn.Module()).keys() - {"_parameters", "_buffers", "_modules"}
+_TORCHS_OWN = vars(nn.Module()).keys() - set(MODULE_TABLES)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class _Outcome:
         return _same(self.answer, other.answer) and not self.differences(other)
 
 
-def require_no_state(subject: Subject) -> None:
+def require_no_state(subject: ModelUnderTest) -> None:
     example = subject.example
     once, twice = _after(subject, example), _after(subject, example, example)
     if not twice.matches(once):
@@ -74,9 +75,9 @@ def _refusal(names: list[str]) -> ExportError:
     )
 
 
-def _after(subject: Subject, *calls: Feeds) -> _Outcome:
+def _after(subject: ModelUnderTest, *calls: Feeds) -> _Outcome:
     model = duplicate(subject.model)
-    before = {name: (v, _version(v), _frozen(v)) for name, v in _attributes(model, "", set())}
+    before = {name: (v, _writes_to(v), _frozen(v)) for name, v in _attributes(model, "", set())}
     try:
         answer = [subject.run(feeds, model=model) for feeds in calls][-1]
     except Exception:  # Whatever the user's model raises is its answer.
@@ -86,7 +87,7 @@ def _after(subject: Subject, *calls: Feeds) -> _Outcome:
 
     def is_written(name: str) -> bool:
         value, version, contents = before.get(name, (None, None, None))
-        is_touched = value is not now[name] or version != _version(value)
+        is_touched = value is not now[name] or version != _writes_to(value)
         return (is_touched and isinstance(value, Tensor)) or not _same(contents, frozen[name])
 
     return _Outcome(answer, frozen, list(filter(is_written, now)))
@@ -105,7 +106,7 @@ def _attributes(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, An
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, nn.Module):
         own = {name: part for name, part in vars(value).items() if name not in _TORCHS_OWN}
-        for table in ("_parameters", "_buffers", "_modules"):
+        for table in MODULE_TABLES:
             own |= own.pop(table)
         shared = {name: part for name, part in vars(type(value)).items() if name[:2] != "__"}
         yield from ((f".{name}", part) for name, part in (shared | own).items())
@@ -121,9 +122,8 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
         )
 
 
-def _version(value: Any) -> int | None:
-    """torch counts the writes to a tensor, even those that leave it as it was."""
-    return value._version if isinstance(value, Tensor) and not value.is_inference() else None
+def _writes_to(value: Any) -> int | None:
+    return write_count(value) if isinstance(value, Tensor) else None
 
 
 def _frozen(value: Any) -> Any:
@@ -146,7 +146,7 @@ def _same(a: Any, b: Any) -> bool:
     return np.allclose(a, b, rtol=0, atol=noise, equal_nan=True)
 
 
-def _other_values(subject: Subject) -> Feeds:
+def _other_values(subject: ModelUnderTest) -> Feeds:
     """The example's graph with other features, some far beyond the example's at both ends."""
     random, feeds = np.random.RandomState(0), dict(subject.example)
     for spec in (spec for spec in subject.inputs if spec.role in (Role.FEATURES, Role.VALUES)):
@@ -159,7 +159,7 @@ def _other_values(subject: Subject) -> Feeds:
     return feeds
 
 
-def _other_graph(subject: Subject) -> Feeds:
+def _other_graph(subject: ModelUnderTest) -> Feeds:
     """The example with its edges' ends moved on by one place."""
     feeds = dict(subject.example)
     for spec in subject.inputs:

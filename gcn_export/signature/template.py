@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gcn_export.internals import GRAPH_COUNT
 from gcn_export.signature.conventions import Call, as_tensor, attributes_of, is_graph_object
 from gcn_export.signature.devices import GpuRedirect
 
 Filler = Callable[[Mapping[str, Tensor]], Any]
 
 _USUAL_ORDER = {"x": 0, "edge_index": 1, "adj_t": 1, "edge_weight": 2, "edge_attr": 3, "batch": 4}
-_COUNTS = ("ptr", "num_nodes", "_num_graphs")  # They would describe the example for ever.
+_COUNTS = ("ptr", "num_nodes", GRAPH_COUNT)  # Kept, they would fit the example only.
 
 
 class Template:

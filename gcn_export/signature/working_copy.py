@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from gcn_export.errors import ExportError
+from gcn_export.internals import turn_off_cache, uncompiled
 from gcn_export.signature.blame import first_line
 from gcn_runtime import InputError
 
@@ -24,15 +25,12 @@ def working_copy(model: nn.Module, *, keep_float64: bool = False) -> nn.Module:
         )
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
-    private = duplicate(getattr(model, "_orig_mod", model)).eval()
+    private = duplicate(uncompiled(model)).eval()
     if not keep_float64:
         _change_attributes(private.float(), lambda t: t.float() if t.is_floating_point() else t)
     for module in moved(private, "cpu").modules():
-        attributes = vars(module)
-        if attributes.get("cached") is True:
-            # A warm cache answers every graph with the first one, in eager PyTorch too.
-            attributes.update({name: None for name in attributes if name.startswith("_cached")})
-            attributes["cached"] = False
+        # A warm cache answers every graph with the first one, in eager PyTorch too.
+        turn_off_cache(module)
     return private
 
 

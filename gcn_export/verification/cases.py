@@ -1,6 +1,5 @@
 """The graphs on which a file is tried. Each aims at one kind of fault."""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch.overrides import TorchFunctionMode
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
+from gcn_export.verification.budget import (
+    LARGE_EDGES,
+    LARGE_NODES,
+    affordable_batch,
+    affordable_shares,
+)
 from gcn_export.verification.magnitudes import at_other_magnitudes
 from gcn_runtime import InputError, read_graph
 from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_axis, find_role
@@ -20,11 +23,9 @@ from gcn_runtime.graph.edges import edges_of
 from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.synthetic import random_edges
 
-LARGE_NODES, LARGE_EDGES = 10_000, 400_000
+LIKE_THE_EXAMPLE = "features like the example's"
 HUB_NODES = 5_000
 TINY_EDGES, DENSE_EDGES = 24, 9_000  # Our files compute such graphs in ways of their own.
-# The largest tensor that the reference may build, in elements, for linear and for faster growth.
-LINEAR_BUDGET, QUADRATIC_BUDGET = 2**26, 2**22
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Case:
     """Whether its values are of a size or a sign that the example need not have."""
 
     @classmethod
-    def of(cls, subject: Subject, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
+    def of(cls, subject: ModelUnderTest, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
         nodes = subject.contract.fixed_sizes.get("nodes")
         if place := find_axis(subject.inputs, "nodes"):
             number, axis = place
@@ -47,7 +48,7 @@ class Case:
         graph = edges_of(subject.inputs, feeds)
         return cls(name, feeds, nodes, None if graph is None else graph[0], repeated)
 
-    def on(self, subject: Subject, feeds: Feeds) -> "Case":
+    def on(self, subject: ModelUnderTest, feeds: Feeds) -> "Case":
         return replace(
             Case.of(subject, self.name, feeds, self.repeated), is_extreme=self.is_extreme
         )
@@ -66,7 +67,7 @@ class Case:
         return None if self.edges is None else int(self.edges.shape[1])
 
 
-def users_cases(subject: Subject, graphs: Sequence[Any]) -> list[Case]:
+def users_cases(subject: ModelUnderTest, graphs: Sequence[Any]) -> list[Case]:
     named = [_named_feeds(subject, number, graph) for number, graph in enumerate(graphs, start=1)]
     names, cases = [name for name, _ in named], []
     for number, (graph, (name, feeds)) in enumerate(zip(graphs, named, strict=True), start=1):
@@ -75,7 +76,7 @@ def users_cases(subject: Subject, graphs: Sequence[Any]) -> list[Case]:
     return cases
 
 
-def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
+def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
     random = np.random.RandomState(seed)
     others = {a for spec in subject.inputs for a in spec.shape if isinstance(a, str)} - {
         "nodes",
@@ -100,16 +101,19 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
                     sizes: dict[str, Any] = {"nodes": 50, "edges": 200, axis: size}
                     yield case(f"the {word} {axis} allowed", **sizes)
 
-    yield _like_the_example(subject, case("features like the example's", 50, 200), random)
     if not any(spec.role in STRUCTURE_ROLES for spec in subject.inputs):
-        for size in (1, 2, 7, 33):
+        most = affordable_batch(subject, subject.draw(1, 0, seed, **dict.fromkeys(others, 1)))
+        usual: dict[str, Any] = dict.fromkeys(others, 2) if most < 7 else {}
+        yield _like_the_example(subject, case(LIKE_THE_EXAMPLE, 50, 200, **usual), random)
+        for size in sorted({1, 2, min(7, most), most}):
             sizes = dict.fromkeys(others, size)
             name = f"random inputs, size {size}" if others else f"random inputs, draw {size}"
-            yield case(name, size, 0, repeated=size == 33, **sizes)
-        yield from extremes(case("", 30, 0))
+            yield case(name, size, 0, repeated=size == most, **sizes)
+        yield from extremes(case("", 30, 0, **usual))
         yield from range_ends(0.1)
         return
 
+    yield _like_the_example(subject, case(LIKE_THE_EXAMPLE, 50, 200), random)
     none = np.empty((2, 0), np.int64)
     sparse = random_edges(30, 60, random)
     sparse = sparse[:, sparse[0] != sparse[1]]
@@ -133,21 +137,21 @@ def generated_cases(subject: Subject, seed: int) -> Iterator[Case]:
     yield case("a long path", 200, _long_path(200, random))
     yield from extremes(case("", 30, np.concatenate([both_ways, loops[:, :3]], axis=1)))
 
-    share = _affordable_share(subject)
-    yield from range_ends(share)
-    nodes = max(min(HUB_NODES, int(LARGE_NODES * share)), 64)
+    shares = affordable_shares(subject)
+    yield from range_ends(shares.in_memory)
+    nodes = max(min(HUB_NODES, int(LARGE_NODES * shares.in_memory)), 64)
     star = np.stack([np.arange(1, nodes), np.zeros(nodes - 1, np.int64)])
     yield case("a hub", nodes, np.concatenate([star, star[::-1, ::2]], axis=1))
     yield case("many small parts", 600, _small_parts(600, random), graphs=40)
     yield case("dense", 64, random_edges(60, DENSE_EDGES, random) + 2)
-    nodes = max(int(LARGE_NODES * share), 64)
+    nodes = max(int(LARGE_NODES * shares.in_time), 64)
     large = random_edges(nodes, nodes * (LARGE_EDGES // LARGE_NODES), random)
     large[1, ::5] = nodes // 2  # Threads that race will meet here.
     yield case("large, on several threads", nodes, large, repeated=True)
 
 
 def _long_path(nodes: int, random: np.random.RandomState) -> Array:
-    """Both ways, with one-way shortcuts: a query sees little of it, and every rim has edges."""
+    """A path both ways, with one-way shortcuts. A query reads little of it, and has a halo."""
     path, starts = np.arange(nodes - 1), random.randint(2, nodes - 2, nodes)
     shortcuts = [starts, starts + random.randint(-2, 3, nodes)]
     return np.concatenate([[path, path + 1], [path + 1, path], shortcuts], axis=1)
@@ -158,7 +162,7 @@ def _small_parts(nodes: int, random: np.random.RandomState) -> Array:
     return np.stack([sources, sources // 15 * 15 + random.randint(0, 15, len(sources))])
 
 
-def _like_the_example(subject: Subject, case: Case, random: np.random.RandomState) -> Case:
+def _like_the_example(subject: ModelUnderTest, case: Case, random: np.random.RandomState) -> Case:
     """Other cases have features of unit size; real ones may be sparse, huge or tiny."""
     spec = find_role(subject.inputs, Role.FEATURES)
     if spec is not None:
@@ -170,7 +174,7 @@ def _like_the_example(subject: Subject, case: Case, random: np.random.RandomStat
     return case
 
 
-def _named_feeds(subject: Subject, number: int, graph: Any) -> tuple[str, Feeds]:
+def _named_feeds(subject: ModelUnderTest, number: int, graph: Any) -> tuple[str, Feeds]:
     name = f"your graph {number}"
     if isinstance(graph, str | os.PathLike):
         path = Path(graph)
@@ -183,35 +187,3 @@ def _named_feeds(subject: Subject, number: int, graph: Any) -> tuple[str, Feeds]
         return name, intake.feeds(intake.binder.bind_one(graph), sort=False)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-
-
-def _affordable_share(subject: Subject) -> float:
-    """How much of the large graph the eager model can take, judged by how its tensors grow."""
-    probe = 128
-    try:
-        small, double = (_tensor_sizes(subject, nodes) for nodes in (probe, 2 * probe))
-    except Exception:  # The model rejects such graphs, and will say so again in the case itself.
-        return probe / LARGE_NODES
-    growth = float("inf")
-    for before, after in zip(small, double, strict=False):
-        if after > 1.2 * before > 0:
-            power = math.log2(after / before)
-            budget = LINEAR_BUDGET if power < 1.5 else QUADRATIC_BUDGET
-            growth = min(growth, (budget / before) ** (1 / max(power, 1)))
-    return min(1.0, growth * probe / LARGE_NODES)
-
-
-def _tensor_sizes(subject: Subject, nodes: int) -> list[int]:
-    sizes = []
-
-    class Meter(TorchFunctionMode):
-        def __torch_function__(
-            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            result = func(*args, **kwargs or {})
-            if isinstance(result, torch.Tensor) and result.layout == torch.strided:
-                sizes.append(result.numel())
-            return result
-
-    subject.run(subject.draw(nodes, nodes * (LARGE_EDGES // LARGE_NODES), seed=0), mode=Meter())
-    return sizes

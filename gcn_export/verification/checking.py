@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from gcn_export.reports.results import Check, Difference
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.blame import first_line
-from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch, compare, errors
+from gcn_export.verification.file_under_test import FileUnderTest
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_models.determinism import repeatable
 from gcn_runtime import InputError
@@ -20,7 +20,7 @@ from gcn_runtime.inputs.shapes import conformed
 
 
 def check_case(
-    subject: Subject, case: Case, candidates: list[Candidate], tolerance: Tolerance
+    subject: ModelUnderTest, case: Case, candidates: list[FileUnderTest], tolerance: Tolerance
 ) -> list[Check]:
     try:
         reference = Reference(subject, case.feeds)
@@ -38,7 +38,11 @@ def check_case(
 
 
 def _against_cpu(
-    subject: Subject, case: Case, candidate: Candidate, reference: Reference, tolerance: Tolerance
+    subject: ModelUnderTest,
+    case: Case,
+    candidate: FileUnderTest,
+    reference: Reference,
+    tolerance: Tolerance,
 ) -> Check:
     check, differences = partial(_check, case, candidate.device), []
 
@@ -70,7 +74,11 @@ def _against_cpu(
 
 
 def _against_gpu(
-    subject: Subject, case: Case, candidate: Candidate, reference: Reference, tolerance: Tolerance
+    subject: ModelUnderTest,
+    case: Case,
+    candidate: FileUnderTest,
+    reference: Reference,
+    tolerance: Tolerance,
 ) -> Check:
     """Both sides round in their own way here, so each may use the tolerance once."""
     check = partial(_check, case, f"{candidate.device}, against torch on it")

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from gcn_export.internals import TorchDispatchMode, pytree
 from gcn_export.reports.results import Check, Counterexample
-from gcn_export.signature import Subject
-from gcn_export.verification.candidate import Candidate
+from gcn_export.signature import ModelUnderTest
 from gcn_export.verification.cases import Case
 from gcn_export.verification.checking import check_case
+from gcn_export.verification.file_under_test import FileUnderTest
 from gcn_export.verification.localising import first_diverging_module
 from gcn_export.verification.reference import Tolerance
 from gcn_export.verification.shrinking import shrink
@@ -26,11 +25,11 @@ MOST_EDGES_LISTED = 200
 class Failure(NamedTuple):
     case: Case
     check: Check
-    candidate: Candidate
+    candidate: FileUnderTest
 
 
 def explain(
-    subject: Subject,
+    subject: ModelUnderTest,
     failures: list[Failure],
     tolerance: Tolerance,
     save_to: str | os.PathLike[str] | None,
@@ -70,7 +69,7 @@ def explain(
     )
 
 
-def is_moved_nan(subject: Subject, failure: Failure) -> bool:
+def is_moved_nan(subject: ModelUnderTest, failure: Failure) -> bool:
     """Whether the model makes a NaN on that case or, if only one side is finite, an infinity."""
     if (difference := failure.check.difference) is None:
         return False

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import constant, dims, downstream
+from gcn_export.ir.reading import constant, dims, downstream
 from gcn_export.verification.matching import Matching
 from gcn_export.verification.races import can_race
 

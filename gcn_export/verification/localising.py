@@ -13,8 +13,11 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 from torch import nn
 
-from gcn_export.ir.graph import MODULE_OUTPUT, Ops, made_by, operands, serialized
-from gcn_export.signature import Subject
+from gcn_export.ir.building import Ops
+from gcn_export.ir.marks import MODULE_OUTPUT
+from gcn_export.ir.reading import made_by, operands
+from gcn_export.ir.serializing import serialized
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.working_copy import duplicate
 from gcn_export.verification.comparison import errors
 from gcn_export.verification.reference import Reference, Tolerance
@@ -24,7 +27,7 @@ from gcn_runtime.engines.onnx_runtime import Engine
 
 
 def first_diverging_module(
-    subject: Subject, model: ir.Model, feeds: Feeds, file_feeds: Feeds, tolerance: Tolerance
+    subject: ModelUnderTest, model: ir.Model, feeds: Feeds, file_feeds: Feeds, tolerance: Tolerance
 ) -> str | None:
     try:
         inside = _marked_values(model, file_feeds)
@@ -78,7 +81,7 @@ def _branch_taken(model: ir.Model, feeds: Feeds) -> ir.Model:
 
 
 def _run_with_hooks(
-    subject: Subject,
+    subject: ModelUnderTest,
     names: list[str],
     feeds: Feeds,
     *,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.random import RandomState
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime.contract import Array, Feeds
 
 Factors = Callable[[RandomState, tuple[int, ...], tuple[int, ...]], Array]
@@ -39,7 +39,7 @@ _KINDS: dict[str, list[Factors]] = {
 
 
 def at_other_magnitudes(
-    subject: Subject, feeds: Feeds, random: RandomState
+    subject: ModelUnderTest, feeds: Feeds, random: RandomState
 ) -> Iterator[tuple[str, Feeds]]:
     """`feeds` with one float input changed at a time, wherever the model then gives numbers."""
     for spec in (spec for spec in subject.inputs if spec.dtype == "float32"):
@@ -58,7 +58,7 @@ def at_other_magnitudes(
                     break
 
 
-def _gives_numbers(subject: Subject, feeds: Feeds, usual: Feeds) -> bool:
+def _gives_numbers(subject: ModelUnderTest, feeds: Feeds, usual: Feeds) -> bool:
     """Infinities that the model gives for `usual` inputs too, as a mask does, are its own."""
     try:
         outputs = subject.run(feeds)

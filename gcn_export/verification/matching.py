@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_runtime import InputError, ProviderError
 from gcn_runtime.contract import METADATA_KEY, Array, Feeds, TensorSpec
 from gcn_runtime.engines.onnx_runtime import Engine
@@ -13,7 +13,7 @@ _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
 
 class Matching:
-    def __init__(self, subject: Subject, engine: Engine) -> None:
+    def __init__(self, subject: ModelUnderTest, engine: Engine) -> None:
         self._inputs = _match_inputs(subject.inputs, engine.session.get_inputs())
         self._outputs = _match_outputs(subject, engine, self.inputs(subject.example))
         self.takes_float64 = any(dtype == "float64" for _, dtype in self._inputs.values())
@@ -70,7 +70,7 @@ def _match_inputs(
     return matched
 
 
-def _match_outputs(subject: Subject, engine: Engine, example: Feeds) -> list[int]:
+def _match_outputs(subject: ModelUnderTest, engine: Engine, example: Feeds) -> list[int]:
     """By name or position; if the file has extra outputs, by closeness on the example."""
     names, specs = engine.output_names, subject.contract.outputs
     if all(spec.name in names for spec in specs):

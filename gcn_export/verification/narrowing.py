@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gcn_export.reports.results import Check
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import measure
 from gcn_export.verification.reference import Reference, Tolerance, run_exactly
@@ -15,7 +15,7 @@ from gcn_export.verification.reference import Reference, Tolerance, run_exactly
 WITH_NOISE, WITHOUT_NOISE = 10, 100
 
 
-def check_narrowing(subject: Subject, example: Case, tolerance: Tolerance) -> Check | None:
+def check_narrowing(subject: ModelUnderTest, example: Case, tolerance: Tolerance) -> Check | None:
     """The model as it was given, against the float32 copy to which the file is held."""
     if subject.in_float64 is None:
         return None

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import operands
+from gcn_export.ir.reading import operands
 from gcn_export.reports.results import Check
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.engines.providers import CUDA

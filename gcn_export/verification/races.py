@@ -4,7 +4,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from gcn_export.ir.graph import operands, serialized
+from gcn_export.ir.reading import operands
+from gcn_export.ir.serializing import serialized
 from gcn_runtime import InputError
 from gcn_runtime.contract import Feeds
 from gcn_runtime.engines.onnx_runtime import Engine

@@ -13,9 +13,9 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
-from gcn_export.signature import Subject
+from gcn_export.internals import pytree
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime.contract import Array, Feeds
 
@@ -63,7 +63,7 @@ class Tolerance:
         return f"OVERRIDDEN with atol={self.atol or 0:g}, rtol={self.rtol or 0:g}"
 
 
-def derived_tolerance(subject: Subject, file: ir.Model) -> Tolerance:
+def derived_tolerance(subject: ModelUnderTest, file: ir.Model) -> Tolerance:
     """Its floors are `SQUASHING_ERROR`, lowered for each column that is always tiny."""
     inputs = [subject.example, subject.draw(37, 101, seed=0)]
     runs = [outputs for outputs in map(subject.answer, inputs) if outputs is not None]
@@ -80,7 +80,7 @@ def derived_tolerance(subject: Subject, file: ir.Model) -> Tolerance:
 class Reference:
     """The model's outputs on one graph: `single` in float32 and `exact` in float64."""
 
-    def __init__(self, subject: Subject, feeds: Feeds, run: Run | None = None) -> None:
+    def __init__(self, subject: ModelUnderTest, feeds: Feeds, run: Run | None = None) -> None:
         self._model, self._feeds, self._run = subject.model, feeds, run or subject.run
         self.single = self._run(feeds, model=duplicate(self._model))
         self.exact = self.single
@@ -149,7 +149,7 @@ class Reference:
         return self._run({name: moved(array) for name, array in self._feeds.items()}, model=model)
 
 
-def run_exactly(subject: Subject, feeds: Feeds, run: Run | None = None) -> list[Array]:
+def run_exactly(subject: ModelUnderTest, feeds: Feeds, run: Run | None = None) -> list[Array]:
     """The model's outputs with all of its arithmetic in float64."""
     widened = {
         name: a.astype(np.float64) if a.dtype == np.float32 else a for name, a in feeds.items()

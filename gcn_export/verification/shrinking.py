@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_export.verification.cases import Case
 from gcn_runtime.contract import ID_ROLES, Array, Feeds, Role, TensorSpec
 
@@ -13,7 +13,7 @@ SECONDS = 10
 MOST_TRIALS = 400
 
 
-def shrink(subject: Subject, case: Case, still_fails: Callable[[Case], bool]) -> Case:
+def shrink(subject: ModelUnderTest, case: Case, still_fails: Callable[[Case], bool]) -> Case:
     """Delete runs of nodes, then of edges, and halve the run once none can be deleted."""
     deadline, trials = time.monotonic() + SECONDS, 0
     axes = {axis for spec in subject.inputs for axis in spec.shape} - {

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import threading
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,13 +14,14 @@ from torch import nn
 
 from gcn_export.reports.report import Report
 from gcn_export.reports.results import Check, Sources
-from gcn_export.signature import Subject, read_signature
+from gcn_export.signature import ModelUnderTest, read_signature
 from gcn_export.signature.rounding import with_rounded_weights
-from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import Case, generated_cases, users_cases
 from gcn_export.verification.checking import check_case
 from gcn_export.verification.compression import gate
+from gcn_export.verification.exclusion import exclusively
 from gcn_export.verification.explaining import Failure, explain, is_moved_nan
+from gcn_export.verification.file_under_test import FileUnderTest
 from gcn_export.verification.hazards import hazards
 from gcn_export.verification.narrowing import check_narrowing
 from gcn_export.verification.placement import check_placement
@@ -32,9 +32,6 @@ from gcn_runtime.contract import METADATA_KEY, Contract
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.engines.providers import onnxruntime
 from gcn_runtime.serving import description
-
-ONE_AT_A_TIME = threading.RLock()
-"""Tracing and comparing change settings of the whole process, and put them back afterwards."""
 
 
 def verify(
@@ -48,13 +45,34 @@ def verify(
 ) -> Report:
     """Compare any ONNX file with `model`, and return the report, whether it passed or not.
 
-    `settings` are `graphs`, `devices`, `seed`, `rtol`, `atol`, `min_agreement`, `max_error`,
-    `save_failure` and `progress`. Our own files say which preprocessing they hold; name it only for
-    other files.
+    Args:
+        model: The reference. It runs eagerly, on a copy.
+        example: Inputs that the model runs on, in any form that `export` takes.
+        path: The ONNX file, from this kit or any other tool.
+        normalize: For a file from another tool, the normalisation that it computes and the model
+            expects: "symmetric" or "row". Our own files record theirs.
+        normalize_features: The same for "row" scaling of the features.
+        **settings: Any of the following.
+
+    Keyword Args:
+        graphs: Further graphs to compare on: paths, or anything that a `Session` takes.
+        devices: The providers to check, as in ("cpu", "cuda"). By default, the CPU.
+        seed: The seed of the generated graphs, 0 by default.
+        rtol, atol: Allow `atol + rtol * abs(expected)`. By default, the tolerance is derived from
+            the model's own rounding on each graph.
+        min_agreement: For int8 and fp16, the share of labels or values to keep, 0.99 by default.
+        max_error: For those, the largest error as a share of its column's range, 0.03 by default.
+        save_failure: Where the smallest failing graph is saved. By default, a temporary folder.
+        progress: A function such as `print`, which is told of each step.
+
+    Raises:
+        InputError: An option is wrong, or the example fits neither the model nor the file.
+        ModelFileError: The file is missing or damaged.
+        ProviderError: One of the `devices` is absent.
     """
     options, path = Settings(**settings), Path(path)
     contract = contract_of(path)
-    with ONE_AT_A_TIME:
+    with exclusively():
         original = read_signature(
             model,
             example,
@@ -71,7 +89,7 @@ class Verification:
     """A report, and what it takes to look into its failures while the file is still there."""
 
     report: Report
-    subject: Subject
+    subject: ModelUnderTest
     failures: list[Failure]
     tolerance: Tolerance
     settings: Settings
@@ -88,13 +106,13 @@ class Verification:
         return replace(self.report, counterexample=found)
 
 
-def check_file(original: Subject, path: Path, settings: Settings) -> Verification:
+def check_file(original: ModelUnderTest, path: Path, settings: Settings) -> Verification:
     stated = contract_of(path)
     kind = stated.output_kind or ("classes" if stated.classes else None)
     subject = with_rounded_weights(original, stated.precision).amended(output_kind=kind)
     model = ir.load(path)
     candidates = [
-        Candidate(path, model, subject, device) for device in dict.fromkeys(settings.devices)
+        FileUnderTest(path, model, subject, device) for device in dict.fromkeys(settings.devices)
     ]
     first = candidates[0]
     tolerance = replace(derived_tolerance(subject, model), rtol=settings.rtol, atol=settings.atol)
@@ -155,7 +173,7 @@ def file_hash(path: Path) -> str:
 
 
 def _sources(
-    subject: Subject, example: Case, path: Path, stated: Contract, tolerance: Tolerance
+    subject: ModelUnderTest, example: Case, path: Path, stated: Contract, tolerance: Tolerance
 ) -> Sources:
     kind = type(subject.model)
     return Sources(

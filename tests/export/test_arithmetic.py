@@ -10,8 +10,10 @@ from torch import nn
 
 import gcn_export
 import gcn_runtime
-from gcn_export import ParityError, passes
+from gcn_export import ParityError
 from gcn_export.ir.aggregate import Aggregate
+from gcn_export.ir.rules import rule
+from gcn_export.passes import schedule
 from tests import zoo
 from tests.steps import Step, assert_close, eager, session_of, summed
 from tests.zoo import WIDTH, plain, weighted
@@ -161,15 +163,16 @@ def temporary(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("factor", [1.01, np.nan])
 def test_a_wrong_rewrite_is_called_our_bug(factor, tmp_path, temporary, monkeypatch):
+    @rule("Aggregate")
     def planted(node, ops):
         aggregate = Aggregate.of(node)
-        if aggregate is None or aggregate.rank < 2 or node.meta.get("planted"):
+        if aggregate.rank < 2 or node.meta.get("planted"):
             return None
         result = aggregate.emit(ops)
         result.producer().meta["planted"] = True
         return ops.Mul(result, factor)
 
-    monkeypatch.setattr(passes, "REWRITES", (*passes.REWRITES, (planted,)))
+    monkeypatch.setattr(schedule, "REWRITES", (*schedule.REWRITES, planted))
     with pytest.raises(
         ParityError, match="FAILED: this is a bug in gcn-export: one of its rewrites"
     ):
@@ -184,9 +187,10 @@ def test_a_moved_nan_is_retried_and_leaves_nothing(precision, tmp_path, temporar
         count = torch.zeros(len(h)).index_add(0, target, torch.ones(len(target)))
         return self.head(summed(h, edge_index) * count[:, None].log()).nan_to_num(7)
 
+    @rule("Log")
     def moving(node, ops):
         """Right for finite numbers only, as a rewrite may be."""
-        if node.op_type != "Log" or node.meta.get("planted"):
+        if node.meta.get("planted"):
             return None
         log = ops.Log(node.inputs[0])
         log.producer().meta["planted"] = True
@@ -197,7 +201,7 @@ def test_a_moved_nan_is_retried_and_leaves_nothing(precision, tmp_path, temporar
     model.head.weight.data = model.head.weight.data[:1] + 1e-3 * torch.randn(16, 4)
     example = plain(25, 60)
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(passes, "REWRITES", (*passes.REWRITES, (moving,)))
+        patches.setattr(schedule, "REWRITES", (*schedule.REWRITES, moving))
         report = gcn_export.export(model, example, tmp_path / "m.onnx", precision=precision)
     assert report.rewrites == "moved a NaN"
     session = gcn_runtime.load(tmp_path / "m.onnx")

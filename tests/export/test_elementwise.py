@@ -10,8 +10,8 @@ from torch import special
 from torch.nn import functional as F
 
 from gcn_export.capture import capture
-from gcn_export.ir.graph import serialized
-from gcn_export.ir.tidy import tidy
+from gcn_export.ir.canonical import canonicalize
+from gcn_export.ir.serializing import serialized
 from gcn_export.signature import read_signature
 from gcn_runtime.engines.onnx_runtime import Engine
 
@@ -112,7 +112,7 @@ class Table(torch.nn.Module):
 
 def engine_of(names):
     _, model = capture(read_signature(Table(names), torch.rand(5, 2)))
-    tidy(model)
+    canonicalize(model)
     del model.opset_imports["gcn_export"]
     return Engine(serialized(model), threads=1)
 

@@ -21,7 +21,7 @@ import gcn_export
 import gcn_models
 import gcn_runtime
 from gcn_export import ExportError
-from gcn_export.ir.graph import Ops
+from gcn_export.ir.building import Ops
 from tests import zoo
 from tests.zoo import WIDTH, ZOO, plain
 

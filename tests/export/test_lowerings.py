@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcn_export
 import gcn_runtime
-from gcn_export.ir.graph import Ops
+from gcn_export.ir.building import Ops
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests import zoo
 from tests.zoo import WIDTH, Around, plain

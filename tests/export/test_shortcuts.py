@@ -11,7 +11,7 @@ from torch_geometric.utils import degree
 import gcn_export
 from gcn_export.analysis import with_analysis
 from gcn_export.capture import capture
-from gcn_export.ir.tidy import tidy
+from gcn_export.ir.canonical import canonicalize
 from gcn_export.signature import read_signature
 from gcn_runtime import Graph
 from gcn_runtime.contract import Reach
@@ -22,7 +22,7 @@ from tests.zoo import WIDTH, edges, plain, pooled, weighted
 
 def contract_of(model, example):
     subject, graph = capture(read_signature(model, example))
-    tidy(graph)
+    canonicalize(graph)
     return with_analysis(subject, graph).contract
 
 

@@ -11,9 +11,9 @@ import gcn_export
 import gcn_runtime
 from gcn_export.cli.loading.user_code import build_model
 from gcn_export.signature import read_signature
-from gcn_export.verification.candidate import Candidate
 from gcn_export.verification.cases import generated_cases
 from gcn_export.verification.checking import check_case
+from gcn_export.verification.file_under_test import FileUnderTest
 from gcn_export.verification.reference import Tolerance
 from tests.devices import DEVICES, ON_GPU
 from tests.models.test_training import communities
@@ -82,7 +82,7 @@ def test_a_sound_file_matches_torch_on_the_gpu(name, exported):
     """The file runs on the CPU, under a GPU's name, so this needs no CUDA provider."""
     file = exported(name)
     subject = read_signature(file.model, file.example, **ZOO[name].options)
-    candidate = Candidate(file.path, ir.load(file.path), subject, "cpu")
+    candidate = FileUnderTest(file.path, ir.load(file.path), subject, "cpu")
     candidate.device = "cuda:0"
     checks = [
         check

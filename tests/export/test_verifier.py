@@ -123,7 +123,7 @@ def test_the_first_module_to_diverge_is_named(exported, module, tmp_path):
 
 
 def test_a_race_fails_even_where_threads_never_meet(tmp_path, monkeypatch):
-    monkeypatch.setattr("gcn_export.verification.candidate.THREADS", 1)
+    monkeypatch.setattr("gcn_export.verification.file_under_test.THREADS", 1)
     model, inputs = Net(), EXAMPLES["zeros on a ring"]
     report = gcn_export.verify(
         model, inputs, write_file(tmp_path / "m.onnx", model, inputs, "thread race")

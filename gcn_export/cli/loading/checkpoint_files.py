@@ -13,23 +13,16 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from safetensors.torch import load_file
 
+from gcn_export.internals import TENSOR_REBUILDERS, unpickling_with
 from gcn_export.signature.blame import first_line
 from gcn_runtime import InputError
 
 _REBUILDERS: dict[str, Callable[..., Any]] = {
-    **{
-        f"torch._utils._rebuild_{kind}": getattr(torch._utils, f"_rebuild_{kind}")
-        for kind in ("tensor", "tensor_v2", "tensor_v3", "sparse_tensor")
-    },
-    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
-    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
-    "torch._tensor._rebuild_from_type_v2": lambda rebuild, kind, args, _: rebuild(*args),
-    "torch.serialization._get_layout": torch.serialization._get_layout,
+    **TENSOR_REBUILDERS,
     "torch.Size": torch.Size,
     "collections.OrderedDict": OrderedDict,
     "collections.deque": deque,
@@ -68,7 +61,7 @@ def read_checkpoint(path: Path) -> Any:
 
 def _read_pickle(path: Path) -> Any:
     with (
-        patch("torch._weights_only_unpickler.Unpickler", _Unpickler),
+        unpickling_with(_Unpickler),
         warnings.catch_warnings(action="ignore"),
         path.open("rb") as stream,
     ):

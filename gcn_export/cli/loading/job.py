@@ -13,7 +13,7 @@ from torch import nn
 from gcn_export.cli.loading.user_code import build_model
 from gcn_export.cli.loading.weights import load_weights
 from gcn_export.verification.verifier import file_hash
-from gcn_models import Trained
+from gcn_models.checkpoint import Trained
 from gcn_runtime import Graph, InputError, read_graph
 from gcn_runtime.contract import OutputKind
 from gcn_runtime.files.readers.npz import read_arrays

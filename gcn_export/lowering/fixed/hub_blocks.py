@@ -11,7 +11,8 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, constant, dims
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import constant, dims
 from gcn_export.lowering import costs, rows
 from gcn_export.lowering.fixed.matrix import structure_of
 from gcn_runtime.contract import Array

@@ -7,7 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, constant, dims, downstream
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import constant, dims, downstream
 from gcn_export.lowering import costs, rows
 from gcn_runtime.contract import Array
 

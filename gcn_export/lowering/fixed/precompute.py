@@ -4,17 +4,11 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from gcn_export.ir.graph import (
-    Ops,
-    constant,
-    downstream,
-    made_by,
-    operands,
-    reads,
-    serialized,
-    substitute,
-)
-from gcn_export.ir.tidy import share, tidy
+from gcn_export.ir.building import Ops
+from gcn_export.ir.canonical import canonicalize, eliminate_common_subexpressions
+from gcn_export.ir.reading import constant, downstream, made_by, operands, reads
+from gcn_export.ir.rules import substitute
+from gcn_export.ir.serializing import serialized
 from gcn_runtime.engines.onnx_runtime import Engine
 
 _BROADCASTS = ("Expand", "ConstantOfShape", "Tile")  # Cheaper to store as they are.
@@ -25,7 +19,7 @@ def precompute(model: ir.Model, lower_plainly: Callable[[ir.Model], None]) -> No
         part = model.clone()
         named = ir.convenience.create_value_mapping(part.graph)
         part.graph.outputs[:] = [named[value.name or ""] for value in values]
-        share(part)
+        eliminate_common_subexpressions(part)
         part.graph.inputs.clear()
         lower_plainly(part)
         arrays = Engine(serialized(part), threads=1).run({})
@@ -33,7 +27,7 @@ def precompute(model: ir.Model, lower_plainly: Callable[[ir.Model], None]) -> No
             known = Ops(model.graph, value.producer()).constant(array)
             value.shape = known.shape
             substitute(value, known)
-        tidy(model)
+        canonicalize(model)
 
 
 def _known_values(graph: ir.Graph) -> list[ir.Value]:

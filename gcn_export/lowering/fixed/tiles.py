@@ -6,7 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, constant, dims
+from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import constant, dims
 from gcn_export.lowering import costs, rows
 from gcn_export.lowering.fixed.matrix import structure_of
 from gcn_runtime.contract import Array
@@ -51,7 +52,7 @@ def _reduce_tile(
         gathered = ops.Gather(table, np.ascontiguousarray(sources[slots]))
         own = weights and _taken(ops, weights, slots)
         if own and aggregate.rank == 2 and len(sources) * aggregate.width > costs.MOST_SPREAD:
-            own = _not_constant(ops, own, table)
+            own = _hidden_from_folding(ops, own, table)
         return rows.weighted(ops, aggregate, gathered, own)
 
     if aggregate.reduce != "add":
@@ -63,8 +64,12 @@ def _reduce_tile(
     return rows.level_sums(ops, messages_of(slots, weights), ops.constant(np.ones((1, height))))
 
 
-def _not_constant(ops: Ops, weights: ir.Value, table: ir.Value) -> ir.Value:
-    """`weights` times a 1 made of the neutral row, so that they are not spread at load."""
+def _hidden_from_folding(ops: Ops, weights: ir.Value, table: ir.Value) -> ir.Value:
+    """The same weights, in a form that ONNX Runtime cannot fold at load.
+
+    Folded, they would be repeated over the whole width, and take edges times width in memory. So
+    they are multiplied by a 1 that seems to depend on the input: `padding == padding`.
+    """
     neutral = ops.GatherElements(table, [[-1]])
     return ops.Mul(weights, ops.Cast(ops.Equal(neutral, neutral), to=ir.DataType.FLOAT))
 

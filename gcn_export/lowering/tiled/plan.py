@@ -1,8 +1,27 @@
 """The tables of the tiled lowering. They depend on the graph alone, and serve every layer.
 
-Each node's edges form a *column* of slots. Columns are grouped by length and cut into tiles of T
-columns, so that a tile is nearly a full [K, T] table. Stacked, the tiles are one table [R, T].
-A node with very many edges has further, full columns, so a hub makes no tile taller.
+A *tile* is a table [K, T] with one column for each of T nodes. A column lists the edges that the
+node receives, and its empty slots are padding. So that little is padding, nodes are grouped by
+degree before they are cut into tiles. Stacked, the tiles are one table [R, T] of R *levels*.
+
+No column is taller than a *full* one. A hub gets as many further, full columns as it fills, and
+the rest of its edges go into its own. Take six nodes, T = 2, and full columns of height 4:
+
+    node       0   1      2   3              4   5
+    sources    1   0, 2   -   0, 1, 2, 4, 5  3   3, 4
+
+Node 3 fills one further column with 0, 1, 2, 4, and keeps 5 for its own. By length, the own
+columns come in the order 2, 0, 3, 4, 1, 5. The full column comes last, and one empty column goes
+in front to make the count a multiple of T. With "." for padding, `sources` is:
+
+    tile   columns of        levels
+    0      nobody, 2         [., .]
+    1      0, 3              [1, 5]
+    2      4, 1              [3, 0]  [., 2]
+    3      5, 3 (full)       [3, 0]  [4, 1]  [., 2]  [., 4]
+
+So `begins` is 0, 1, 2, 4 and `ends` is 1, 2, 4, 8. `own_column` is 2, 5, 1, 3, 4, 6, `first_full`
+is 7, and `owners` is 3. Node 3's sum is that of column 3 plus that of column 7.
 """
 
 from typing import NamedTuple
@@ -11,7 +30,7 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops
+from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import before_loops
 from gcn_export.lowering import costs
 from gcn_export.lowering.rows import histogram
@@ -50,6 +69,8 @@ class Tiles(NamedTuple):
 def plan_tiles(ops: Ops, aggregate: Aggregate, *, loops: bool) -> Tiles:
     """With `loops`, the last level of each tile holds the nodes themselves."""
     count, edges = aggregate.count, ops.Shape(aggregate.target)
+
+    # Split each node's run of the sorted edges into full columns and a rest.
     degree = histogram(ops, aggregate.target, count)
     last = ops.CumSum(degree, 0)
     end = ops.Add(last, ONE)  # Place 0 is the padding.
@@ -62,6 +83,8 @@ def plan_tiles(ops: Ops, aggregate: Aggregate, *, loops: bool) -> Tiles:
     full_begins = ops.Add(
         ops.GatherElements(ops.Sub(end, degree), owners), ops.Mul(earlier, height)
     )
+
+    # Order the nodes by the length of their own column, and cut the columns into tiles.
     place = _grouped_places(ops, ops.GatherElements(GROUP_OF_LENGTH, rest), count)
     nodes = ops.ScatterElements(degree, place, positions(ops, count))
 
@@ -73,6 +96,7 @@ def plan_tiles(ops: Ops, aggregate: Aggregate, *, loops: bool) -> Tiles:
         columns = ops.Concat(ops.full(missing, ZERO), of_own, of_full, axis=0)
         return ops.Reshape(columns, ops.Concat([-1], width, axis=0))
 
+    # Fill in each tile, as tall as its longest column.
     firsts = table(ops.GatherElements(ops.Sub(end, rest), nodes), full_begins)
     lengths = table(ops.GatherElements(rest, nodes), ops.Expand(height, ops.Shape(owners)))
     heights = (ops.Add if loops else ops.Max)(ops.ReduceMax(lengths, [1]), ONE)
@@ -124,7 +148,8 @@ def _edge_order(ops: Ops, aggregate: Aggregate, end: ir.Value) -> ir.Value:
     edges = before_loops(aggregate.target, aggregate.rows)
     if edges is None:
         return stable_order(ops, ops.Cast(aggregate.target, to=INT32))
-    # Appended loops would spoil a sorted list, but their places are known: last in each group.
+    # Sorting is skipped for sorted edges, so leave out the appended loops. Each comes last among
+    # its node's edges, and moves the edges of later nodes on by one place.
     edges = ops.Cast(edges, to=INT32)
     order = stable_order(ops, edges)
     places = ops.Add(positions(ops, ops.Shape(edges)), ops.GatherElements(edges, order))

@@ -14,8 +14,11 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
-from gcn_export.ir.graph import Ops, allow_overwriting, dims
+from gcn_export.ir.building import Ops
+from gcn_export.ir.marks import SCATTERED_IN_PLACE
 from gcn_export.ir.patterns import fill_of
+from gcn_export.ir.reading import dims
+from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering import costs, rows
 from gcn_export.lowering.plain import scatter_rows
 from gcn_export.lowering.scalings import between_scalings
@@ -26,24 +29,25 @@ ONES = np.ones((1, TALLEST + 1), np.float32)
 Plans = dict[tuple[ir.Value | None, ir.Value, ir.Value, bool], Tiles]
 
 
-def lower_to_tiles(node: ir.Node, ops: Ops, *, plans: Plans) -> ir.Value | None:
-    if (whole := Aggregate.of(node)) is None:
-        return None
+@rule("Aggregate")
+def lower_to_tiles(node: ir.Node, ops: Ops, *, plans: Plans) -> ir.Value:
+    whole = Aggregate.of(node)
     if whole.width == 1:
         return _as_count(ops, whole)
     return between_scalings(ops, whole, partial(_reduce, plans=plans))
 
 
-def _as_count(ops: Ops, aggregate: Aggregate) -> ir.Value | None:
+def _as_count(ops: Ops, aggregate: Aggregate) -> ir.Value:
     """An unweighted degree is the histogram that the tiles need anyway."""
     if aggregate.rank > 1 or aggregate.reduce != "add" or fill_of(aggregate.x) != 1:
-        return None
+        raise Refused("with one number a row, a scatter is quicker")
     return ops.Cast(rows.histogram(ops, aggregate.target, aggregate.count), to=ir.DataType.FLOAT)
 
 
 def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
     """Layers over the same edges share one of the `plans`."""
-    # ONNX Runtime runs later inputs first, so the plan's scratch is free before this is allocated.
+    # ONNX Runtime runs the later of two independent nodes first. So with this large copy built
+    # before the plan, it is allocated after the plan's scratch memory has been freed.
     table = rows.padded_table(ops, aggregate)
     loops = _holds_loops(aggregate)
     if (edges := (aggregate.source, aggregate.target, aggregate.count, loops)) not in plans:
@@ -60,7 +64,8 @@ def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
     sums = ops.Reshape(sums, rows.shape_of_rows(ops, aggregate, -1))
     further = ops.Slice(sums, tiles.first_full, ops.Shape(sums, end=1))
     own = ops.Gather(sums, tiles.own_column)
-    allow_overwriting(own, dims(aggregate.x)[1:])
+    if all(isinstance(size, int) for size in dims(aggregate.x)[1:]):
+        own.meta[SCATTERED_IN_PLACE] = dims(aggregate.x)[1:]
     total = scatter_rows(ops, aggregate, own, tiles.owners, further)
     return total if loops else rows.plus_own_rows(ops, aggregate, total)
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.reports.results import Check
-from gcn_export.signature import Subject
+from gcn_export.signature import ModelUnderTest
 from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch
 from gcn_export.verification.matching import Matching
@@ -27,8 +27,8 @@ REPEATS = 4
 QUERIES = 5
 
 
-class Candidate:
-    def __init__(self, path: Path, model: ir.Model, subject: Subject, device: str) -> None:
+class FileUnderTest:
+    def __init__(self, path: Path, model: ir.Model, subject: ModelUnderTest, device: str) -> None:
         self.path, self.model, self._subject, self._device = path, model, subject, device
         self.engine = Engine(path, device=device, threads=THREADS, spin=False)
         self.device = self.engine.device

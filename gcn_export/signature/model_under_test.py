@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
 from gcn_export.errors import ExportError
+from gcn_export.internals import pytree
 from gcn_export.signature.roles import SparseInput
 from gcn_export.signature.template import Template, graph_count
 from gcn_export.signature.working_copy import duplicate, moved
@@ -26,7 +26,7 @@ NORMALIZATIONS = {"symmetric": symmetric, "row": row_mean}
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelUnderTest:
     """A model with the preprocessing and the calling convention that its file must reproduce.
 
     Capture traces `forward` and the verifier runs it eagerly; they share nothing else.
@@ -77,10 +77,10 @@ class Subject:
         except Exception:  # Whatever the user's model raises is its answer.
             return None
 
-    def amended(self, **facts: Any) -> Subject:
+    def amended(self, **facts: Any) -> ModelUnderTest:
         return replace(self, contract=replace(self.contract, **facts))
 
-    def without(self, names: Iterable[str]) -> Subject:
+    def without(self, names: Iterable[str]) -> ModelUnderTest:
         """The same model behind a file that does not take the inputs `names`."""
         dropped = set(names)
         inputs = tuple(spec for spec in self.inputs if spec.name not in dropped)
