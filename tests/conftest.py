@@ -1,6 +1,8 @@
 import gc
+import hashlib
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,9 +29,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-gc.set_threshold(
-    50_000, 20, 20
-)  # Tracing makes many objects, and torch leaves many to look through.
+# Tracing makes many objects, and torch leaves many for the collector to look through.
+gc.set_threshold(50_000, 20, 20)
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,21 @@ def _seeded():
 
 @pytest.fixture(scope="session")
 def exported(tmp_path_factory):
-    """A model of the zoo with its file, made once for all tests."""
+    """A model of the zoo with its file, made once for all tests and workers."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
     @cache
     def export(name, **options):
         with torch.random.fork_rng():
             torch.manual_seed(0)
             model, example = ZOO[name].model().eval(), ZOO[name].inputs(25, 80)
-        path = tmp_path_factory.mktemp("exported") / "model.onnx"
-        gcn_export.export(model, example, path, **ZOO[name].options, **options)
+        path = shared / hashlib.sha256(repr((name, options)).encode()).hexdigest() / "model.onnx"
+        if not path.exists():
+            draft = tmp_path_factory.mktemp("exported")
+            gcn_export.export(model, example, draft / path.name, **ZOO[name].options, **options)
+            with suppress(OSError):  # Another worker was quicker.
+                draft.rename(path.parent)
         return Exported(model, example, path, gcn_runtime.load(path))
 
     return export

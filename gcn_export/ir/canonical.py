@@ -1,19 +1,24 @@
 """The canonical form that every rule may assume: constants folded, no no-ops, nothing twice.
 
-Of onnxscript's optimiser, only constant folding and one rule are used. Its rule for `x + 0` also
+Of onnxscript's optimiser, only constant folding and two rules are used. Its rule for `x + 0` also
 takes `degree + 1e-8`, and its rule for `Expand` takes any two unknown lengths to be equal.
 """
 
 import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
-from onnxscript.rewriter.rules.common import squeeze_reshape_1d_rule
+from onnxscript.rewriter.rules.common import collapse_slice_rule, squeeze_reshape_1d_rule
 
 from gcn_export.ir.building import DOMAIN, Ops
 from gcn_export.ir.reading import dims, made_by, operands, same_shape
 from gcn_export.ir.rules import Refused, log_rewrite, rule
 
 SHAPE_SIZED = 16  # Larger constants stay as the operators that make them, which rules can match.
+
+ONNXSCRIPT_RULES = {
+    "collapse_slice": collapse_slice_rule,  # The `:` of `weight[:, None]`.
+    "squeeze_reshape": squeeze_reshape_1d_rule,  # A length made a number, and a vector again.
+}
 
 
 def canonicalize(model: ir.Model) -> None:
@@ -25,11 +30,12 @@ def canonicalize(model: ir.Model) -> None:
         output_size_limit=SHAPE_SIZED,
         should_fold=lambda node: False if _spreads_a_vector(node) else None,
     )
-    for each in CANONICAL_RULES:
-        each.apply(model.graph)
-    # torch squeezes each length to a number, and reshapes it again to make a shape of it.
-    if count := squeeze_reshape_1d_rule.apply_to_model(model):
-        log_rewrite(squeeze_reshape_1d_rule.name, f"{count} nodes")
+    for name, theirs in ONNXSCRIPT_RULES.items():
+        if count := theirs.apply_to_model(model):
+            log_rewrite(name, f"{count} nodes")
+    common.IdentityEliminationPass()(model)
+    for ours in CANONICAL_RULES:
+        ours.apply(model.graph)
     eliminate_common_subexpressions(model)
 
 

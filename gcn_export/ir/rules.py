@@ -69,7 +69,7 @@ class Rule:
             log.debug("%s refused %s: %s", self.name, node.name, reason, extra=extra)
 
 
-def log_rewrite(name: str | None, place: str | None) -> None:
+def log_rewrite(name: str, place: str | None) -> None:
     log.debug("%s rewrote %s", name, place, extra={"rule": name, "refusal": None})
 
 

@@ -117,7 +117,8 @@ def test_a_normalised_example_is_noted(tmp_path):
     x, adj = zoo.dense(9, 30)
     for matrix, noted in ((gcn_models.normalize_adj(adj * torch.rand(9, 9)), True), (adj, False)):
         report = gcn_export.export(zoo.PyGCN(), (x, matrix.to_sparse()), tmp_path / "m.onnx")
-        assert any("already normalised" in note for note in report.notes) == noted
+        assert gcn_runtime.load(tmp_path / "m.onnx").contract.expects_normalized == noted
+        assert len(report.notes) == noted
 
 
 def test_a_successful_export_prints_nothing(tmp_path):

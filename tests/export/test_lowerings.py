@@ -1,6 +1,7 @@
 """Each way of aggregating, on the graphs and values that strain it."""
 
 import copy
+import re
 
 import numpy as np
 import onnx_ir as ir
@@ -12,7 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcn_export
 import gcn_runtime
+from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
+from gcn_export.ir.canonical import eliminate_common_subexpressions
+from gcn_export.ir.serializing import serialized
+from gcn_export.lowering.tiled import plan
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests import zoo
 from tests.zoo import WIDTH, Around, plain
@@ -121,3 +126,21 @@ def test_an_id_that_the_model_makes_negative_counts_from_the_end(end, tmp_path):
     for nodes, edges in ((9, 20), (60, 9000), (3000, 9000)):
         inputs = *plain(nodes, edges), 100 * torch.rand(edges)
         assert_allclose(session(*inputs), model(*inputs).detach(), atol=1e-4)
+
+
+def test_the_worked_example_of_the_tile_plan(monkeypatch):
+    monkeypatch.setattr(plan, "_full_height", lambda ops, _: ops.constant(np.int32([4])))
+    monkeypatch.setattr(plan, "_tile_width", lambda ops, *_: ops.constant([2]))
+    lists = [[1], [0, 2], [], [0, 1, 2, 4, 5], [3], [3, 4]]
+    ends = np.array([(source, node) for node, sources in enumerate(lists) for source in sources]).T
+    ops = Ops(graph := ir.Graph([], [], nodes=[], opset_imports={"": 18}, name="plan"))
+    x, source, target, count = map(ops.constant, (np.ones((6, 2)), *ends.copy(), [6]))
+    graph.outputs.extend(plan.plan_tiles(ops, Aggregate(x, target, count, source), loops=False))
+    eliminate_common_subexpressions(model := ir.Model(graph, ir_version=10))
+    tiles = plan.Tiles(*Engine(serialized(model)).run({}))
+
+    levels = re.findall(r"\[([\d.]), ([\d.])\]", plan.__doc__)
+    assert tiles.sources.tolist() == [[-1 if s == "." else int(s) for s in row] for row in levels]
+    for name in ("begins", "ends", "own_column", "first_full", "owners"):
+        stated = re.search(rf"`{name}`\sis ((\d, )*\d)", plan.__doc__)[1]
+        assert ", ".join(map(str, getattr(tiles, name).flat)) == stated

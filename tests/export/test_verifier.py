@@ -271,7 +271,7 @@ def test_a_sound_file_from_another_tool_passes(data):
     path = data / "onnx/gnn_node_model.onnx"
     report = gcn_export.verify(with_weights_of(Karate(), path), (torch.eye(34), RING), path)
     assert report.passed
-    assert "Compared: final." in report.notes[0]
+    assert any("final" in note for note in report.notes)  # The name of the output compared.
     with pytest.raises(InputError, match="nothing in the example matches"):
         gcn_export.verify(Karate(), (torch.eye(34), RING), data / "onnx/gnn_model2.onnx")
 

@@ -170,7 +170,8 @@ def test_only_auto_may_choose_the_cpu(exported):
         with pytest.raises(ProviderError, match="pip install"):
             gcn_runtime.load(path, device=device)
     session = gcn_runtime.load(path, device="auto")
-    assert (session.device, session.device_note[:10]) == ("cpu", "Chose cpu.")
+    assert session.device == "cpu"
+    assert "pip install" in session.device_note
     with pytest.raises(InputError, match="cuda:N"):
         gcn_runtime.load(path, device="gpu")
 

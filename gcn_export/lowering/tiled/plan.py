@@ -10,17 +10,17 @@ the rest of its edges go into its own. Take six nodes, T = 2, and full columns o
     node       0   1      2   3              4   5
     sources    1   0, 2   -   0, 1, 2, 4, 5  3   3, 4
 
-Node 3 fills one further column with 0, 1, 2, 4, and keeps 5 for its own. By length, the own
-columns come in the order 2, 0, 3, 4, 1, 5. The full column comes last, and one empty column goes
-in front to make the count a multiple of T. With "." for padding, `sources` is:
+Node 3 fills one further column with 0, 1, 2, 4, and keeps 5 for its own. Columns of up to one edge
+form the first group, so the nodes come in the order 0, 2, 3, 4, 1, 5. The full column comes last,
+and an empty one goes in front to make the count a multiple of T. Padding is "." in `sources`:
 
-    tile   columns of        levels
-    0      nobody, 2         [., .]
-    1      0, 3              [1, 5]
-    2      4, 1              [3, 0]  [., 2]
-    3      5, 3 (full)       [3, 0]  [4, 1]  [., 2]  [., 4]
+    tile   columns of    levels
+    0      nobody, 0     [., 1]
+    1      2, 3          [., 5]
+    2      4, 1          [3, 0]  [., 2]
+    3      5, 3 (full)   [3, 0]  [4, 1]  [., 2]  [., 4]
 
-So `begins` is 0, 1, 2, 4 and `ends` is 1, 2, 4, 8. `own_column` is 2, 5, 1, 3, 4, 6, `first_full`
+So `begins` is 0, 1, 2, 4 and `ends` is 1, 2, 4, 8. `own_column` is 1, 5, 2, 3, 4, 6, `first_full`
 is 7, and `owners` is 3. Node 3's sum is that of column 3 plus that of column 7.
 """
 

@@ -1,0 +1,389 @@
+"""For each rewrite rule: what it achieves, where it fires, and where it must not.
+
+A case is a function of features `x` [N, 4], edges `e` [2, E] and weights `w` [E].
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+import torch
+from torch.nn import functional as F
+
+from gcn_export.ir.aggregate import Aggregate
+from tests.steps import summed
+
+_random = torch.Generator().manual_seed(0)
+NARROW, SQUARE, WIDE = (torch.randn(4, width, generator=_random) for width in (2, 4, 80))
+BIAS, MEAN, VARIANCE = torch.rand(3, 4, generator=_random) + 0.5
+
+
+@dataclass(frozen=True)
+class Cases:
+    effect: Callable
+    """True of the `Stages` of a case in which the rule has fired, and false without the rule."""
+    fires: dict
+    refuses: dict = field(default_factory=dict)
+    """The pattern matches, and the rule says why it leaves it alone."""
+    ignores: dict = field(default_factory=dict)
+    """Near misses of the pattern."""
+    fixed_graph: bool = False
+    other_rewrites: int = 0
+    """How many other nodes the rule does rewrite in each case that it `refuses`."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    canonical: ir.Model
+    aggregates: ir.Model
+    lowered: ir.Model
+
+    @property
+    def last(self):
+        """The last aggregation."""
+        return Aggregate.all_in(self.aggregates.graph)[-1]
+
+    def branch(self, name):
+        return ops(*(graph for graph in self.lowered.graphs() if graph.name == name))
+
+
+def ops(*models):
+    graphs = (getattr(model, "graph", model) for model in models)
+    return Counter(node.op_type for graph in graphs for node in graph.all_nodes())
+
+
+def nodes(model, op_type):
+    return [node for node in model.graph.all_nodes() if node.op_type == op_type]
+
+
+def degree(x, e, weight=None):
+    return x.new_zeros(len(x)).index_add(
+        0, e[1], torch.ones(e.size(1)) if weight is None else weight
+    )
+
+
+def count(x, e):
+    return (degree(x, e) + 1)[:, None]
+
+
+def reduced(x, e, reduce, start=-9.0, **options):
+    index = e[1][:, None].expand(-1, x.size(1))
+    return torch.full_like(x, start).scatter_reduce(0, index, x[e[0]], reduce, **options)
+
+
+def largest(x, e):
+    return reduced(x, e, "amax", -torch.inf)
+
+
+def with_loops(x, e):
+    return torch.cat([e, torch.arange(len(x)).repeat(2, 1)], dim=1)
+
+
+def merged(x, e, w):
+    matrix = torch.sparse_coo_tensor(e, w, (len(x), len(x))).coalesce()
+    return matrix.indices(), matrix.values()
+
+
+def batch_norm(h):
+    return F.batch_norm(h, MEAN, VARIANCE, BIAS, MEAN)
+
+
+def twice(value, change):
+    """Uses `value` both as it is and changed."""
+    return change(value), value.tanh()
+
+
+def heads(x, e, w):
+    """A sum with a weight for each edge and column, which is no product with a matrix."""
+    return torch.zeros_like(x).index_add(0, e[1], x[e[0]] * (w[:, None] * BIAS).tanh())
+
+
+def wrapped(ids):
+    return torch.where(ids % 3 == 0, -1, ids)
+
+
+CANONICAL = {
+    "skip_double_negation": Cases(
+        lambda s: not ops(s.canonical)["Not"],
+        fires={"not unequal": lambda x, e, w: w * ~(e[0] != e[1])},
+        ignores={"one negation": lambda x, e, w: w * (e[0] != e[1])},
+    ),
+    "skip_idle_reshape": Cases(
+        lambda s: not ops(s.canonical).keys() & {"Reshape", "Expand"},
+        fires={
+            "view": lambda x, e, w: x.view(-1, 4).tanh(),
+            "expand": lambda x, e, w: x.expand(-1, 4).tanh(),
+        },
+        ignores={
+            "other rows": lambda x, e, w: x.view(-1, 2).tanh(),
+            "a stretched column": lambda x, e, w: x[:, :1].expand(-1, 4).tanh(),
+        },
+    ),
+    "collapse_slice": Cases(
+        lambda s: not ops(s.canonical)["Slice"],
+        fires={"a column of weights": lambda x, e, w: x[e[0]] * w[:, None]},
+        ignores={"all but the first": lambda x, e, w: x[1:], "every other": lambda x, e, w: x[::2]},
+    ),
+    "squeeze_reshape": Cases(
+        lambda s: not ops(s.canonical)["Squeeze"],
+        fires={"a length in a shape": lambda x, e, w: torch.cat([x, x.new_ones(len(x), 3)], 1)},
+        ignores={"a squeezed column": lambda x, e, w: x[:, :1].squeeze(1).tanh()},
+    ),
+    "expand_late": Cases(
+        lambda s: all(n.inputs[0].shape[1] == 1 for n in nodes(s.canonical, "Max")),
+        fires={"clamp": lambda x, e, w: x[:, :1].expand_as(x).clamp(min=0.5).tanh()},
+        refuses={"a bound for each column": lambda x, e, w: x[:, :1].expand_as(x).maximum(BIAS)},
+    ),
+    "broadcast_implicitly": Cases(
+        lambda s: not ops(s.canonical)["Expand"],
+        fires={
+            "a column": lambda x, e, w: x * x[:, :1].expand_as(x),
+            "a condition": lambda x, e, w: torch.where((x[:, :1] > 0).expand_as(x), x, -x),
+        },
+        refuses={"the only wide operand": lambda x, e, w: x[:, :1].expand_as(x) * x[:, 1:2]},
+    ),
+    "measure_a_main_input": Cases(
+        lambda s: "w" not in {value.name for value in s.canonical.graph.inputs},
+        fires={"the weights' length": lambda x, e, w: x[e[0]] / (len(w) + 1)},
+        ignores={"the features' length": lambda x, e, w: x[e[0]] / len(x)},
+    ),
+}
+
+PASSES = {
+    "select_rows_early": Cases(
+        lambda s: all(len(v.shape) == 1 for n in s.aggregates.graph for v in n.outputs if v.shape),
+        fires={
+            "a masked list": lambda x, e, w: e[:, w > 0.5][0].sum(0, keepdim=True),
+            "appended loops": lambda x, e, w: with_loops(x, e)[1].sum(0, keepdim=True),
+        },
+        refuses={"negative ids": lambda x, e, w: torch.arange(len(x))[wrapped(e[0])]},
+        ignores={"a row of an input": lambda x, e, w: x[e[0]]},
+    ),
+    "recognise_aggregate": Cases(
+        lambda s: not ops(s.aggregates)["ScatterElements"] and s.last.source is not None,
+        fires={
+            "a sum": lambda x, e, w: summed(x, e),
+            "a weighted sum": summed,
+            "weights for each column": heads,
+            "onto the features": lambda x, e, w: x.index_add(0, e[1], x[e[0]]),
+            "a minimum": lambda x, e, w: reduced(x, e, "amin"),
+            "along the last axis": lambda x, e, w: x.T.index_add(1, e[1], x.T[:, e[0]]),
+        },
+        refuses={
+            "a product": lambda x, e, w: reduced(x.sigmoid(), e, "prod"),
+            "integers": lambda x, e, w: summed((x > 0).long(), e),
+            "a target for each element": lambda x, e, w: x[:, :2].scatter_add(0, e.T, x[e[0], :2]),
+            "some columns": lambda x, e, w: x.scatter_add(0, e[1][:, None], w[:, None]),
+        },
+    ),
+    "widen_long_sum": Cases(
+        lambda s: any(
+            n.attributes["to"].value == ir.DataType.DOUBLE for n in nodes(s.aggregates, "Cast")
+        ),
+        fires={
+            "a mean over nodes": lambda x, e, w: x - x.mean(0),
+            "a running sum": lambda x, e, w: x.cumsum(0),
+        },
+        refuses={"a sum of each row": lambda x, e, w: x.sum(1)},
+    ),
+    "factor_edge_weight": Cases(
+        lambda s: s.last.weight is None,
+        fires={
+            "roots of degrees": lambda x, e, w: summed(
+                x, e, (d := count(x, e)[:, 0].rsqrt())[e[0]] * d[e[1]]
+            ),
+            "1 / 0 where no edge arrives": lambda x, e, w: summed(x, e, (1 / degree(x, e))[e[1]]),
+        },
+        refuses={
+            "the caller's weights": summed,
+            "a factor of any size": lambda x, e, w: summed(x, e, x[:, 0][e[0]]),
+        },
+    ),
+    "skip_coalesce": Cases(
+        lambda s: not ops(s.aggregates)["Coalesce"],
+        fires={
+            "a product": lambda x, e, w: summed(x, *merged(x, e, w)),
+            "a degree": lambda x, e, w: degree(x, *merged(x, e, w)),
+        },
+        refuses={
+            "a count of entries": lambda x, e, w: summed(x, merged(x, e, w)[0]),
+            "squared values": lambda x, e, w: summed(x, (m := merged(x, e, w))[0], m[1] ** 2),
+            "a maximum": lambda x, e, w: reduced(x, merged(x, e, w)[0], "amax"),
+        },
+    ),
+    "split_off_self_loops": Cases(
+        lambda s: s.last.target.producer().op_type != "Concat",
+        fires={
+            "a sum": lambda x, e, w: summed(x, with_loops(x, e)),
+            "weighted loops": lambda x, e, w: summed(x, with_loops(x, e), torch.cat([w, x[:, 0]])),
+            "a degree": lambda x, e, w: degree(x, with_loops(x, e)),
+        },
+        refuses={
+            "a maximum": lambda x, e, w: largest(x, with_loops(x, e)),
+            "edges from node 0 to all": lambda x, e, w: summed(
+                x, (torch.cat([e[0], e.new_zeros(len(x))]), with_loops(x, e)[1])
+            ),
+        },
+    ),
+    "absorb_row_scale": Cases(
+        lambda s: s.last.target_scale is not None,
+        fires={
+            "a mean": lambda x, e, w: summed(x, e) / count(x, e),
+            "a gate": lambda x, e, w: x[:, :1] * summed(x, e),
+        },
+        refuses={
+            "a divisor of any size": lambda x, e, w: summed(x, e) / x[:, :1],
+            "a maximum": lambda x, e, w: (largest(x, e) * x[:, :1]).tanh(),
+            "a sum that is used twice": lambda x, e, w: twice(summed(x, e), lambda h: h * x[:, :1]),
+        },
+        ignores={"a scale for each column": lambda x, e, w: summed(x, e) * BIAS},
+    ),
+    "absorb_row_mask": Cases(
+        lambda s: all(len(n.outputs[0].shape) == 1 for n in nodes(s.aggregates, "Where")),
+        fires={
+            "a sum": lambda x, e, w: torch.where(x[:, :1] > 0, summed(x, e), 0.0),
+            "a maximum": lambda x, e, w: reduced(x, e, "amax", include_self=False),
+        },
+        refuses={
+            "a mask of elements": lambda x, e, w: torch.where(x > 0, summed(x, e), 0.0),
+            "another fill": lambda x, e, w: torch.where(x[:, :1] > 0, summed(x, e), 2.0),
+            "a sum that is used twice": lambda x, e, w: twice(
+                summed(x, e), lambda h: torch.where(x[:, :1] > 0, h, 0.0)
+            ),
+        },
+    ),
+    "absorb_own_features": Cases(
+        lambda s: s.last.self_weight is not None,
+        fires={
+            "GIN": lambda x, e, w: summed(x, e) + 1.3 * x,
+            "a skip connection": lambda x, e, w: x + summed(x, e, w),
+        },
+        refuses={
+            "a mean": lambda x, e, w: summed(x, e) / count(x, e) + x,
+            "a maximum": lambda x, e, w: (largest(x, e) + x).tanh(),
+            "a sum that is used twice": lambda x, e, w: twice(summed(x, e), lambda h: h + x),
+        },
+        ignores={"other features": lambda x, e, w: summed(x, e) + x.tanh()},
+    ),
+    "narrow_before_aggregating": Cases(
+        lambda s: s.last.width == 2,
+        fires={
+            "a product": lambda x, e, w: summed(x, e) @ NARROW,
+            "with a bias": lambda x, e, w: F.linear(summed(x, e, w), NARROW.T, BIAS[:2]),
+        },
+        refuses={
+            "equal widths": lambda x, e, w: summed(x, e) @ SQUARE,
+            "weights for each column": lambda x, e, w: heads(x, e, w) @ NARROW,
+            "pooling": lambda x, e, w: x.new_zeros(3, 4).index_add(0, e[1] % 3, x[e[0]]) @ NARROW,
+            "a sum that is used twice": lambda x, e, w: twice(summed(x, e), lambda h: h @ NARROW),
+        },
+    ),
+    "aggregate_before_widening": Cases(
+        lambda s: s.last.width == 4,
+        fires={"a product": lambda x, e, w: summed(x @ WIDE, e, w)},
+        refuses={
+            "a narrowing product": lambda x, e, w: summed(x @ NARROW, e),
+            "a bias": lambda x, e, w: summed(F.linear(x, SQUARE, BIAS), e),
+            "a maximum": lambda x, e, w: largest(x @ WIDE, e).tanh(),
+            "a product that is used twice": lambda x, e, w: twice(x @ WIDE, lambda h: summed(h, e)),
+        },
+    ),
+    "fuse_bias": Cases(
+        lambda s: not ops(s.aggregates)["Add"],
+        fires={
+            "after": lambda x, e, w: x @ SQUARE + BIAS,
+            "before": lambda x, e, w: BIAS + F.linear(x, SQUARE),
+        },
+        refuses={
+            "a second bias": lambda x, e, w: F.linear(x, SQUARE, BIAS) + MEAN,
+            "a product that is used twice": lambda x, e, w: twice(x @ SQUARE, lambda h: h + BIAS),
+        },
+        ignores={"a value for each row": lambda x, e, w: x @ SQUARE + x[:, :1]},
+    ),
+    "fold_batch_norm": Cases(
+        lambda s: not ops(s.aggregates)["BatchNormalization"],
+        fires={
+            "into a linear layer": lambda x, e, w: batch_norm(F.linear(x, SQUARE, BIAS)),
+            "across a sum with a bias": lambda x, e, w: batch_norm(
+                summed(F.linear(x, SQUARE, BIAS), e)
+            ),
+            "into two branches": lambda x, e, w: batch_norm(summed(x, e) @ SQUARE + x @ SQUARE.T),
+            "without weights": lambda x, e, w: batch_norm(x),
+        },
+        refuses={
+            "three axes": lambda x, e, w: batch_norm(x[:, :, None]),
+            "statistics of the input": lambda x, e, w: F.batch_norm(x, x[0], VARIANCE, BIAS, MEAN),
+        },
+    ),
+}
+
+LOWERINGS = {
+    "count_ids_from_front": Cases(
+        lambda s: s.branch("tiled")["Where"] > s.branch("plain")["Where"],
+        fires={
+            "sources": lambda x, e, w: summed(x, (wrapped(e[0]), e[1])),
+            "targets": lambda x, e, w: torch.zeros_like(x).index_put(
+                (wrapped(e[1]),), x[e[0]], accumulate=True
+            ),
+        },
+        ignores={"the caller's ids": lambda x, e, w: summed(x, e)},
+    ),
+    "add_bias_by_product": Cases(
+        lambda s: s.branch("tiled")["Gemm"] == 1,
+        fires={"narrow rows": lambda x, e, w: summed(x, e) + BIAS},
+        refuses={"wide rows": lambda x, e, w: summed((x @ WIDE).tanh(), e) + WIDE[0]},
+    ),
+    "lower_to_matrix": Cases(
+        lambda s: s.branch("dense")["MatMul"] > 0,
+        fires={"a sum": lambda x, e, w: summed(x, e), "a weighted sum": summed},
+        refuses={
+            "a maximum": lambda x, e, w: reduced(x, e, "amax"),
+            "weights for each column": heads,
+        },
+    ),
+    "lower_to_tiles": Cases(
+        lambda s: s.branch("tiled")["Loop"] == 1,
+        fires={
+            "a weighted sum with loops": lambda x, e, w: summed(x, e, w) + 2 * x,
+            "a maximum": lambda x, e, w: reduced(x, e, "amax"),
+            "weights for each column": heads,
+        },
+        refuses={
+            "a weighted degree": lambda x, e, w: (degree(x, e, w), reduced(x, e, "amax")),
+        },
+        other_rewrites=1,
+    ),
+    "lower_to_scatter": Cases(
+        lambda s: not ops(s.lowered)["Aggregate"],
+        fires={"a weighted sum": summed, "a degree": degree},
+        ignores={"no aggregation": lambda x, e, w: x[e[0]]},
+    ),
+    "scatter_onto_addend": Cases(
+        lambda s: not ops(s.lowered)["Add"],
+        fires={
+            "a constant": lambda x, e, w: degree(x, e, w) + 1,
+            "a vector": lambda x, e, w: degree(x, e, w) + x[:, 0],
+        },
+        refuses={
+            "a computed number": lambda x, e, w: degree(x, e, w) + x[0, 0],
+            "sums that are used twice": lambda x, e, w: twice(degree(x, e, w), lambda d: d + 1),
+        },
+    ),
+    "lower_coalesce": Cases(
+        lambda s: not ops(s.lowered)["Coalesce"],
+        fires={
+            "all of its results": merged,
+            "only the values": lambda x, e, w: merged(x, e, w)[1],
+        },
+        ignores={"a coalesce that is skipped": lambda x, e, w: summed(x, *merged(x, e, w))},
+    ),
+    "lower_known_graph": Cases(
+        lambda s: not ops(s.lowered)["ScatterElements"],
+        fires={"a weighted sum": summed, "a maximum": lambda x, e, w: reduced(x, e, "amax")},
+        ignores={"a graph that is an input": summed},
+        fixed_graph=True,
+    ),
+}
+
+RULES = CANONICAL | PASSES | LOWERINGS
