@@ -2,10 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 export ORT_DISABLE_TELEMETRY := 1
-# One torch thread a worker: the workers already fill the cores.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q
+# One torch thread a worker: the workers already fill the cores. And glibc keeps the memory of
+# large tensors, which it would otherwise hand back and fault in again for each operation.
+KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=268435456 MALLOC_TRIM_THRESHOLD_=1073741824
+PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -q
 
-.PHONY: demo test lint browser-example
+.PHONY: demo test test-sweeps lint browser-example
 .PHONY: test-browser test-openvino test-c test-oldest-runtime test-oldest-torch test-aarch64
 .PHONY: test-newest
 
@@ -13,7 +15,10 @@ demo: $(READY)
 	$(BIN)/gcn-export demo
 
 test: $(READY)
-	$(PYTEST) -n auto --dist worksteal
+	$(PYTEST) -n auto --dist worksteal -m "not slow"
+
+test-sweeps: $(READY)
+	$(PYTEST) -n auto --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check

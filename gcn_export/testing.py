@@ -21,7 +21,11 @@ def assert_parity(
 ) -> Report:
     """Fail with the report unless the file at `path` matches `model`.
 
-    `options` go to `verify`. Without a path they go to `export`, whose file is then discarded.
+    Args:
+        model: The reference, as for `verify`.
+        example: Inputs that the model runs on.
+        path: The ONNX file. Without one, the model is exported to a file that is then discarded.
+        **options: Those of `verify` or, without a path, of `export`.
     """
     __tracebackhide__ = True
     if path is not None:

@@ -2,6 +2,7 @@ import gc
 import hashlib
 import os
 import sys
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -45,6 +46,17 @@ class Exported:
             return self.model(
                 *(torch.tensor(a) if isinstance(a, np.ndarray) else a for a in inputs)
             )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The first `quick` cases of a sweep stay in `make test`, and the others are marked slow."""
+    seen = Counter()
+    for item in items:
+        if sweep := item.get_closest_marker("sweep"):
+            seen[item.function] += 1
+            if seen[item.function] > sweep.kwargs.get("quick", 1):
+                item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

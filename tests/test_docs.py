@@ -1,5 +1,6 @@
 """The manual's examples, run as they are written."""
 
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -9,7 +10,10 @@ import pytest
 from distributed import Client
 from numpy.testing import assert_array_equal
 
+import gcn_export
+import gcn_models
 import gcn_runtime
+from gcn_export.testing import assert_parity
 from gcn_models import Trained
 from tests.pages import run_examples
 from tests.zoo import plain
@@ -28,12 +32,33 @@ def test_examples(folder):
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
-        assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings]
+        slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+        assert not anchor or anchor in slugs
+
+
+def public_callables():
+    for package in (gcn_export, gcn_runtime, gcn_models):
+        for each in (getattr(package, name) for name in package.__all__):
+            is_error = isinstance(each, type) and issubclass(each, Exception)
+            if callable(each) and not is_error and each is not gcn_export.Report:
+                yield each
+    yield assert_parity
+
+
+@pytest.mark.parametrize("public", public_callables(), ids=lambda each: each.__name__)
+def test_each_option_is_documented(public):
+    names = vars(public).keys() - {"configure", "scaled"} if isinstance(public, type) else ()
+    methods = [getattr(public, name) for name in names if not name.startswith("_")]
+    for each in (public, *filter(callable, methods)):
+        options = inspect.signature(each).parameters.keys() - {"self", "args", "kwargs"}
+        assert options <= set(re.findall(r"\w+", each.__doc__ or "")), each
 
 
 def test_the_demo(export_command):
     output = export_command("demo").stdout
-    assert "PASSED" in output
+    shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)[1]
+    for line in shown.splitlines():  # The errors, which follow the sizes, depend on the processor.
+        assert line[:52] in output
     assert int(re.search(r"places (\d+)%", output)[1]) >= 90
 
 

@@ -44,16 +44,20 @@ class Config:
 
 @dataclass(frozen=True)
 class Trained:
+    """A trained `model`, and the `config` that says how it was built and what it was fed."""
+
     model: nn.Module
     config: Config
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights and the configuration to `path`, as one safetensors file."""
         weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
         # `save_file` would make the file private, whatever the umask.
         Path(path).write_bytes(save(weights, {METADATA_KEY: json.dumps(asdict(self.config))}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Trained:
+        """Read what `save` wrote to `path`. The model is on the CPU, in eval mode."""
         with safe_open(os.fspath(path), "pt") as file:
             text = (file.metadata() or {}).get(METADATA_KEY)
         if text is None:

@@ -16,7 +16,14 @@ _REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "amax", "min":
 
 
 class GraphConvLayer(nn.Module):
-    """activation(linear(dropout(D^-1/2 (A + I) D^-1/2 x))) for `x` [..., N, in_features]."""
+    """activation(linear(dropout(D^-1/2 (A + I) D^-1/2 x))), where D holds the row sums of A + I.
+
+    Args:
+        in_features: The width of a row of `x`.
+        out_features: The width of a row of the result.
+        activation: A function for the result, such as `torch.relu`, or None.
+        dropout: The share of the aggregated features that is dropped in training.
+    """
 
     def __init__(
         self,
@@ -38,6 +45,11 @@ class GraphConvLayer(nn.Module):
         *,
         edge_weight: Tensor | None = None,
     ) -> Tensor:
+        """Features `x` [..., N, in_features] to [..., N, out_features].
+
+        `adj` is a matrix [..., N, N], or edges [2, E] with an optional `edge_weight` [E]. Without
+        `add_self_loops`, I is left out.
+        """
         graph = adjacency(adj, edge_weight, x)
         if add_self_loops:
             graph = graph.plus_identity()
@@ -46,13 +58,22 @@ class GraphConvLayer(nn.Module):
 
 
 class GCNLayer(nn.Module):
-    """D^-1 A projection(x) for `x` [..., N, c_in]. The graph already holds any self-loops."""
+    """D^-1 A projection(x), the mean over each node's neighbours. No self-loops are added.
+
+    Args:
+        c_in: The width of a row of `x`.
+        c_out: The width of a row of the result.
+    """
 
     def __init__(self, c_in: int, c_out: int) -> None:
         super().__init__()
         self.projection = nn.Linear(c_in, c_out)
 
     def forward(self, x: Tensor, adj: Tensor, *, edge_weight: Tensor | None = None) -> Tensor:
+        """Features `x` [..., N, c_in] to [..., N, c_out].
+
+        `adj` is a matrix [..., N, N], or edges [2, E] with an optional `edge_weight` [E].
+        """
         projected: Tensor = self.projection(x)
         return row_mean(adjacency(adj, edge_weight, x)) @ projected
 
@@ -60,10 +81,20 @@ class GCNLayer(nn.Module):
 class GCNConv(nn.Module):
     """D^-1/2 (A + I) D^-1/2 x W + b, with the arguments, results and keys of PyG's `GCNConv`.
 
-    As in PyG, a self-loop of an `edge_index` replaces the identity's entry while one of a matrix
-    adds to it, and `improved` needs weights to have an effect. With `cached=True` the first
-    graph is reused for every later call. With `in_channels=-1` the first call or checkpoint sets
-    the width. `flow` and `aggr` other than their defaults need an `edge_index`.
+    As in PyG, a self-loop of an `edge_index` replaces the identity's entry, while one of a matrix
+    adds to it.
+
+    Args:
+        in_channels: The width of a row of `x`. With -1, the first call or checkpoint sets it.
+        out_channels: The width of a row of the result.
+        improved: Whether to add 2 I in place of I. As in PyG, that needs weights or a matrix.
+        cached: Whether the first call's graph is reused for every later call.
+        add_self_loops: Whether to add I. By default, the same as `normalize`.
+        normalize: Whether to scale by D^-1/2 on both sides.
+        bias: Whether to add b.
+        aggr: "add", or with an `edge_index` also "mean", "max" or "min".
+        flow: "source_to_target", or with an `edge_index` also "target_to_source".
+        node_dim: The axis of `x` that holds the nodes.
     """
 
     def __init__(
@@ -112,6 +143,10 @@ class GCNConv(nn.Module):
         self._cached_graph = None
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """Features `x` [..., N, in_channels] to [..., N, out_channels].
+
+        `edge_index` is edges [2, E] with an optional `edge_weight` [E], or a matrix [N, N].
+        """
         x = x if self.node_dim == -2 else x.movedim(self.node_dim, -2)
         graph = self._cached_graph or self._prepare(x, edge_index, edge_weight)
         if self.cached and self.normalize:

@@ -27,6 +27,16 @@ class GCN(nn.Module):
     Each layer computes `norm(A + I) x W + b`. With `root_weight` it computes
     `norm(A) x W + x R + b`, which tells apart nodes whose neighbourhoods are equal.
     Dropout comes before every layer and the activation between them.
+
+    Args:
+        in_channels: The width of a row of `x`.
+        hidden_channels: The width between layers.
+        out_channels: The width of a row of the result.
+        num_layers: The number of layers, and so of hops that a node sees.
+        activation: "relu", "elu", "gelu", "leaky_relu" or "tanh".
+        dropout: The share of each layer's input that is dropped in training.
+        normalization: `norm(A)` is D^-1/2 A D^-1/2 for "symmetric", D^-1 A for "mean", or "none".
+        root_weight: Whether a node's own features get their own weight R in place of I.
     """
 
     def __init__(
@@ -54,6 +64,7 @@ class GCN(nn.Module):
         self.root_weight = root_weight
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """`x` on edges `edge_index` [2, E] with `edge_weight` [E], or on a matrix [N, N]."""
         graph = self._normalized(adjacency(edge_index, edge_weight, x))
         for depth, layer in enumerate(self.layers):
             x = layer(self._dropped(self.activation(x) if depth else x), graph)
@@ -77,7 +88,7 @@ class GCN(nn.Module):
 
 
 class LinkPredictor(nn.Module):
-    """Scores node `pairs` [2, P] by the inner product of their embeddings, as logits [P]."""
+    """Scores pairs of nodes by the inner product of the embeddings that `encoder` gives them."""
 
     def __init__(self, encoder: GCN) -> None:
         super().__init__()
@@ -86,12 +97,20 @@ class LinkPredictor(nn.Module):
     def forward(
         self, x: Tensor, edge_index: Tensor, pairs: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
+        """Logits [P] for `pairs` [2, P], from `x` [N, F], `edge_index` and `edge_weight`."""
         z: Tensor = self.encoder(x, edge_index, edge_weight)
         return (z.index_select(0, pairs[0]) * z.index_select(0, pairs[1])).sum(-1)
 
 
 class GraphClassifier(nn.Module):
-    """Pools node embeddings by `batch` [N], the graph of each node, into logits [G, classes]."""
+    """Pools the embeddings of each graph's nodes, and classifies the result.
+
+    Args:
+        encoder: The network that embeds the nodes.
+        channels: The width of its embeddings.
+        classes: The number of classes.
+        pooling: "add", "mean" or "max".
+    """
 
     def __init__(
         self,
@@ -110,6 +129,11 @@ class GraphClassifier(nn.Module):
     def forward(
         self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
+        """Logits [G, classes] for G graphs that lie side by side.
+
+        They share `x` [N, F], `edge_index` [2, E] and `edge_weight` [E]. `batch` [N] holds each
+        node's graph, from 0.
+        """
         h = self.encoder.activation(self.encoder(x, edge_index, edge_weight))
         pooled = h.new_zeros(int(batch.max()) + 1, h.size(-1)).scatter_reduce(
             0, batch.unsqueeze(-1).expand_as(h), h, POOLINGS[self.pooling], include_self=False

@@ -27,7 +27,10 @@ def row_mean(graph: Adjacency) -> Adjacency:
 
 
 def normalize_adj(adj: Tensor, add_self_loops: bool = True) -> Tensor:
-    """D^-1/2 (A + I) D^-1/2 for dense matrices [..., N, N], with D the row sums of A + I."""
+    """D^-1/2 (A + I) D^-1/2 for dense matrices `adj` [..., N, N], with D the row sums of A + I.
+
+    Without `add_self_loops`, I is left out. A node of degree 0 gets a row and a column of zeros.
+    """
     graph = Matrix(adj if adj.is_floating_point() else adj.float())
     return symmetric(graph.plus_identity() if add_self_loops else graph).values
 

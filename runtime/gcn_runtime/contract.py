@@ -86,7 +86,7 @@ class Reach:
     hops: int
     follow: Literal["sources", "targets", "both"]
     rim_degrees: bool
-    """Whether the outermost nodes need their full degree."""
+    """Whether the halo, which is the ring of nodes at the last hop, needs its full degree."""
 
 
 @dataclass(frozen=True)

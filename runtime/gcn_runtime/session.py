@@ -54,7 +54,7 @@ def load(
 class Session:
     """Call it like the model's `forward`, or with one graph. Threads may share it; it pickles.
 
-    `model` is the contents of a file, and the options are those of `load`.
+    `model` is the contents of a file, and `device`, `threads` and `tf32` are as for `load`.
 
     Attributes:
         contract: What the file takes and gives, as `gcn-runtime info` shows it.
@@ -135,7 +135,7 @@ class Session:
         return {name: self.engine.upload(array) for name, array in feeds.items()}
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> Any:
-        """Run on what `to_device` gave, unchecked. The outputs are `OrtValue`s on the device."""
+        """Run on the `inputs` that `to_device` gave. The outputs are `OrtValue`s on the device."""
         return self._like_forward(self.engine.run_on_device(inputs))
 
     def self_test(self) -> SelfTest:

@@ -102,6 +102,7 @@ MAGNITUDES = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", REWRITTEN)
 def test_rewrites_keep_pytorchs_values_at_every_magnitude(name, tmp_path):
     model = REWRITTEN[name]().eval()
@@ -161,6 +162,7 @@ def temporary(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("factor", [1.01, np.nan])
 def test_a_wrong_rewrite_is_called_our_bug(factor, tmp_path, temporary, monkeypatch):
     @rule("Aggregate")
@@ -180,6 +182,7 @@ def test_a_wrong_rewrite_is_called_our_bug(factor, tmp_path, temporary, monkeypa
     assert not list(tmp_path.rglob("*.onnx"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_a_moved_nan_is_retried_and_leaves_nothing(precision, tmp_path, temporary):
     def step(self, h, edge_index):

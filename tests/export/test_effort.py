@@ -55,6 +55,7 @@ REPEATS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", REPEATS)
 def test_a_normalisation_is_traced_once_for_each_graph(name):
     make, count = REPEATS[name]

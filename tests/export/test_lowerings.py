@@ -30,6 +30,7 @@ def test_layers_share_one_normalisation(exported):
     assert [[node.op_type for node in graphs[name]].count("Pow") for name in BRANCHES] == [1, 1, 1]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", BRANCHES)
 def test_a_fault_in_any_one_lowering_is_found_and_placed(exported, name, tmp_path):
     file, path = exported("GCNConv"), tmp_path / "m.onnx"
@@ -43,6 +44,7 @@ def test_a_fault_in_any_one_lowering_is_found_and_placed(exported, name, tmp_pat
     assert report.counterexample.first_module.startswith("layers.0")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["index_add", "index_put", "GCNConv"])
 def test_bare_onnx_runtime_gives_the_same_right_bits_on_any_thread_count(exported, name):
     file, (x, edges) = exported(name), plain(20_000, 400_000)
@@ -63,6 +65,7 @@ def test_bare_onnx_runtime_gives_the_same_right_bits_on_any_thread_count(exporte
         assert_array_equal(result, results[0])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("nodes", "fixed_graph"), [(2000, False), (2000, True), (200, False)])
 def test_padding_spreads_no_nan(nodes, fixed_graph, tmp_path):
     model, (x, edges) = pyg.GCNConv(WIDTH, WIDTH), plain(nodes, 20_000 if nodes > 200 else 3000)

@@ -150,6 +150,7 @@ def assert_close(got, expected):
     assert got.shape == expected.shape
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(int(os.environ.get("GCN_RANDOM_MODELS", 15))))
 def test_right_or_refused(seed, tmp_path):
     torch.manual_seed(seed)

@@ -14,6 +14,8 @@ from gcn_models import Trained
 from gcn_models.normalization import normalize_rows
 from tests.zoo import Traffic
 
+pytestmark = pytest.mark.slow
+
 MODELS = """
 import torch
 from torch import nn

@@ -158,12 +158,14 @@ MOLECULES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MOLECULES)
 def test_ordinary_molecule_models_pack(name):
     contract = contract_of(MOLECULES[name](), pooled(25, 80))
     assert contract.packable, contract.why_not_packable
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["virtual node", "bincount"])
 def test_a_pack_counts_its_graphs_as_each_member_does(name, tmp_path):
     model = MOLECULES[name]()
@@ -173,6 +175,7 @@ def test_a_pack_counts_its_graphs_as_each_member_does(name, tmp_path):
         assert_close(result, eager(model, *graph))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "claim", "way"),
     [

@@ -66,6 +66,7 @@ RANGES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", RANGES)
 def test_a_condition_becomes_a_range_that_the_runtime_enforces(name, tmp_path):
     step, nodes, ranges, outside = RANGES[name]
@@ -122,6 +123,7 @@ def first_hundred(self, h, edge_index):
     return summed(h, edge_index)[:100]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "step",
     [shortcut_without_edges, skips_empty_selections, at_least_one, first_message, first_hundred],
@@ -151,6 +153,7 @@ def python_numbers(self, h, edge_index):
     return summed(h, edge_index) + sum(counts) + (50 - n) % 9 + int(-(0.7 * n))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("step", [top_half, padded, python_numbers])
 def test_arithmetic_on_sizes_is_pythons_and_narrows_nothing(step, tmp_path):
     model = Step(step)

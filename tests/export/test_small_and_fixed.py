@@ -41,6 +41,7 @@ FAMILIES = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_fixed_graph_file_is_static_and_plain(exported, name):
     file = exported(name, fixed_graph=True)
@@ -56,6 +57,7 @@ def test_a_fixed_graph_file_is_static_and_plain(exported, name):
         )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["GCNConv weighted", "SAGEConv max", "GATConv"])
 def test_a_fixed_graph_of_many_tiles(name, tmp_path):
     model, (x, edges, *weights) = ZOO[name].model().eval(), ZOO[name].inputs(3000, 20_000)
@@ -66,6 +68,7 @@ def test_a_fixed_graph_of_many_tiles(name, tmp_path):
     assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["GCNConv", "GCNConv weighted", "GCNConv [B,N,F]", "GINConv"])
 def test_hubs_of_a_fixed_graph_share_dense_blocks(name, tmp_path):
     model, (x, edges, *weights) = ZOO[name].model().eval(), ZOO[name].inputs(1500, 20_000)
@@ -79,6 +82,7 @@ def test_hubs_of_a_fixed_graph_share_dense_blocks(name, tmp_path):
     assert_allclose(gcn_runtime.load(tmp_path / "m.onnx")(x), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_weighted_fixed_graph_does_not_load_as_edges_times_width(tmp_path):
     example = torch.randn(30_000, 32), zoo.edges(30_000, 120_000), torch.rand(120_000)
     gcn_export.export(GCNConv(32, 32), example, tmp_path / "m.onnx", fixed_graph=True)
@@ -112,6 +116,7 @@ def test_another_graph_is_refused(exported, runtime_command):
     assert not gcn_export.verify(file.model, (x, edges.flip(0)), file.path)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("precision", "stored", "error"),
     [("fp16", onnx.TensorProto.FLOAT16, 2e-3), ("int8", onnx.TensorProto.INT8, 2e-2)],
@@ -146,6 +151,7 @@ def test_changed_labels_count_only_where_the_output_is_classes(tmp_path):
     assert gcn_runtime.load(path).contract.output_kind == "values"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", [None, "values", "classes"])
 def test_int8_is_judged_column_by_column(kind, tmp_path):
     """Large features meet small weights, which int8 rounds away. The first column always wins."""
@@ -171,6 +177,7 @@ def test_a_mask_or_an_outlier_does_not_widen_a_columns_range(loud, is_mask):
     assert result.error > result.max_error
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("kind", "header"),
     [(None, "id,label,"), ("values", "id,score_0,"), ("multilabel", "id,score_0,")],

@@ -29,6 +29,7 @@ EXAMPLES = {
 }
 
 
+@pytest.mark.sweep(quick=8)
 @pytest.mark.parametrize("example", EXAMPLES)
 @pytest.mark.parametrize("fault", [None, *FAULTS])
 def test_every_fault_fails_whatever_the_example(fault, example, tmp_path):
@@ -58,6 +59,7 @@ def test_a_failure_is_measured_shrunk_and_replayable(fault, most_edges, tmp_path
     assert "atol" not in str(report)
 
 
+@pytest.mark.slow
 def test_a_tolerance_is_offered_only_for_rounding_and_is_shown(exported, tmp_path):
     file = exported("GCNConv")
     verify = partial(gcn_export.verify, file.model, file.example, file.path)
@@ -152,6 +154,7 @@ SOUND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_files_pass_on_many_seeds(name, tmp_path):
     make, scale = SOUND[name]
@@ -193,6 +196,7 @@ def test_a_missing_provider_is_an_error(exported, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 @pytest.mark.parametrize(
     "name", ["GCNConv weighted", "SAGEConv max", "GATConv", "pooling", "spmm COO"]

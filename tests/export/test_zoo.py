@@ -33,6 +33,7 @@ def assert_no_mask_can_be_empty(model):
         assert data.producer().op_type == "Range" or has_a_last_element(data)
 
 
+@pytest.mark.sweep(quick=2)
 @pytest.mark.parametrize("name", ZOO)
 def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     entry, path = ZOO[name], tmp_path / "model.onnx"

@@ -56,6 +56,7 @@ REACHES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", REACHES)
 @given(graphs())
 def test_a_query_equals_the_whole(exported, name, drawn):

@@ -26,7 +26,19 @@ def train_graph_classifier(
     device: str = "cpu",
     on_epoch: OnEpoch = None,
 ) -> Trained:
-    """Each graph is `(x, edge_index)`. `train` and `validation` are masks or positions."""
+    """Train a `GraphClassifier` that gives logits [G, classes].
+
+    Args:
+        graphs: For each graph, its features [N, F] and its edges [2, E].
+        labels: Each graph's class [G].
+        train: The graphs to learn from, as a mask [G] or as positions.
+        validation: The graphs by which the best epoch is chosen, in the same form.
+        classes: The names of the classes, which the checkpoint keeps.
+        recipe: The model's size and the optimiser's settings.
+        seed: The same seed gives the same weights, on the same machine and thread count.
+        device: "cpu", "cuda" or "cuda:N".
+        on_epoch: A function that is called with the number of each finished epoch.
+    """
     train, validation = (torch.arange(len(graphs))[chosen] for chosen in (train, validation))
     scaled = [(recipe.scaled(x), edges) for x, edges in graphs]
 

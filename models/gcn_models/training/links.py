@@ -35,7 +35,11 @@ class EdgeSplit:
 def split_edges(
     edge_index: Tensor, nodes: int, seed: int = 0, edge_weight: Tensor | None = None
 ) -> EdgeSplit:
-    """Hold out 5% and 10% of the linked pairs, each with as many pairs that are not linked."""
+    """Hold out 5% and 10% of the linked pairs, each with as many pairs that are not linked.
+
+    `edge_index` [2, E] and the optional `edge_weight` [E] are a graph of that many `nodes`. The
+    same `seed` gives the same split.
+    """
     generator = torch.Generator().manual_seed(seed)
     keys = _keys(edge_index, nodes)
     linked = keys[edge_index[0] != edge_index[1]].unique()
@@ -73,7 +77,16 @@ def train_link_predictor(
     device: str = "cpu",
     on_epoch: OnEpoch = None,
 ) -> Trained:
-    """Embeddings are half as wide as `recipe.hidden`. `split.test` is not read."""
+    """Train a `LinkPredictor`, whose embeddings are half as wide as `recipe.hidden`.
+
+    Args:
+        x: Features [N, F].
+        split: The edges, from `split_edges`. Its test pairs are not read.
+        recipe: The model's size and the optimiser's settings.
+        seed: The same seed gives the same weights, on the same machine and thread count.
+        device: "cpu", "cuda" or "cuda:N".
+        on_epoch: A function that is called with the number of each finished epoch.
+    """
     facts = {
         "weighted": split.edge_weight is not None,
         "undirected": is_undirected(split.edge_index),

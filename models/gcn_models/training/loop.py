@@ -19,14 +19,24 @@ OnEpoch = Callable[[int], object] | None
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are those of Kipf and Welling (2017) for node classification."""
+    """How to train. The defaults are those of Kipf and Welling (2017) for node classification.
+
+    Attributes:
+        hidden: The width between layers.
+        layers: The number of layers.
+        dropout: The share of each layer's input that is dropped.
+        learning_rate: That of Adam.
+        weight_decay: As in the paper, it applies to the first layer's weights only.
+        epochs: How long to train. The epoch with the best validation result is kept.
+        batch_size: The graphs in one step, for graph classification.
+        normalize_features: "row" divides each row of features by its sum.
+    """
 
     hidden: int = 16
     layers: int = 2
     dropout: float = 0.5
     learning_rate: float = 0.01
     weight_decay: float = 5e-4
-    """As in the paper, it applies to the first layer's weights only."""
     epochs: int = 200
     batch_size: int = 64
     normalize_features: Literal["row"] | None = "row"
@@ -99,7 +109,8 @@ def split_indices(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Training, validation and test positions, with each class spread over them in proportion.
 
-    `shares` are those of validation and test. A negative label marks an item to leave out.
+    `labels` [N] holds each item's class, or a negative number to leave it out. `shares` are those
+    of validation and test, as in (0.2, 0.2). The same `seed` gives the same split.
     """
     known = (labels >= 0).nonzero()[:, 0]
     shuffled = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(seed))]

@@ -25,7 +25,21 @@ def train_node_classifier(
     device: str = "cpu",
     on_epoch: OnEpoch = None,
 ) -> Trained:
-    """`train` and `validation` are masks or positions. No other node's label is read."""
+    """Train a `GCN` that gives logits [N, classes].
+
+    Args:
+        x: Features [N, F].
+        edge_index: Edges [2, E], whose first row holds the sources.
+        labels: Each node's class [N]. Only those of `train` and `validation` are read.
+        train: The nodes to learn from, as a mask [N] or as positions.
+        validation: The nodes by which the best epoch is chosen, in the same form.
+        edge_weight: Weights [E], if the edges have any.
+        classes: The names of the classes, which the checkpoint keeps.
+        recipe: The model's size and the optimiser's settings.
+        seed: The same seed gives the same weights, on the same machine and thread count.
+        device: "cpu", "cuda" or "cuda:N".
+        on_epoch: A function that is called with the number of each finished epoch.
+    """
     targets, checks = labels[train].to(device), labels[validation].to(device)
     config = recipe.configure(
         "node",

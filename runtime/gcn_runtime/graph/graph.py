@@ -27,10 +27,24 @@ from gcn_runtime.graph.neighbours import NeighbourIndex
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Features `x` [N, F] and edges [2, E] whose first row holds the sources.
+    """One graph with its features, which any `Session` can run on.
 
     It holds copies, so changing an array that it was made from changes no result. Only arrays
     that are mapped from a file are shared. Its edges are frozen, because queries index them.
+
+    Args:
+        x: Features [N, F] or [B, N, F], dense or scipy sparse. None if the model takes none.
+        edge_index: Edges [2, E], whose first row holds the sources. [E, 2] will do unless E is 2.
+        edge_weight: Weights [E], if the edges have any.
+        batch: For several graphs side by side, each node's graph [N], from 0.
+        ids: The name [N] that each node had in its file.
+        extras: Further inputs of the model by name, such as `edge_type`, and labels under `y`.
+        feature_names: The name of each column of `x`.
+        has_edge_list: False for features alone, which is not the same as a graph without edges.
+        rows_unknown: Whether the edges come from a matrix that is not symmetric, and nobody has
+            said which end of an edge a row is.
+        maybe_undirected: Whether they come from a file that may list each undirected edge once.
+        copy: False shares the features, weights and extras with the caller, to save their memory.
     """
 
     x: Any
@@ -39,18 +53,12 @@ class Graph:
     batch: Any = None
     _: KW_ONLY
     ids: Array | None = None
-    """The name that each node had in its file."""
     extras: Mapping[str, Any] = field(default_factory=dict)
-    """Further inputs of the model, such as `edge_type`, and labels under `y`."""
     feature_names: tuple[str, ...] = ()
     has_edge_list: bool = True
-    """False for a file of features alone, which is not the same as a graph without edges."""
     rows_unknown: bool = False
-    """The edges come from a matrix that is not symmetric, read as if row i receives."""
     maybe_undirected: bool = False
-    """The edges come from a file that may list each undirected edge once."""
     copy: bool = True
-    """False shares the features, weights and extras with the caller, who saves that memory."""
 
     def __post_init__(self) -> None:
         def assign(name: str, value: Any) -> None:
@@ -93,7 +101,11 @@ class Graph:
         rows: Literal["sources", "targets"] | None = None,
         copy: bool = True,
     ) -> Graph:
-        """Read a dense or sparse matrix. `rows` says which end of an edge its row is."""
+        """A graph with features `x` [N, F] and the entries of a dense or sparse `matrix` [N, N].
+
+        `rows` says which end of an edge a row is, which matters unless the matrix is symmetric.
+        `copy` is as for the constructor.
+        """
         if rows not in (None, "sources", "targets"):
             raise InputError(f"rows must be 'sources' or 'targets', not {rows!r}.")
         edges, weights = matrix_entries(matrix)
@@ -113,7 +125,11 @@ class Graph:
 
     @classmethod
     def from_networkx(cls, graph: Any, x: Any = None, *, copy: bool = True) -> Graph:
-        """Read a networkx graph. Features are `x`, in its node order, or each node's "x"."""
+        """A networkx `graph`, with the "weight" of its edges. An undirected edge goes both ways.
+
+        The features are `x` [N, F], in the graph's order of nodes, or else each node's own "x".
+        `copy` is as for the constructor.
+        """
         number = {node: position for position, node in enumerate(graph)}
         if (
             x is not None
@@ -160,7 +176,7 @@ class Graph:
         return {}
 
     def index(self, nodes: int) -> NeighbourIndex:
-        """The index of its edges among that many nodes, which is built once."""
+        """The index of its edges among that many `nodes`, which is built once."""
         if nodes not in self._indexes:
             require_node_ids("edge_index", self.edge_index, nodes)
             self._indexes[nodes] = NeighbourIndex(self.edge_index, nodes)

@@ -10,7 +10,10 @@ from gcn_runtime.graph.edges import stable_order
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """A subgraph. Its nodes are `nodes`, then one stand-in for every node beyond the rim."""
+    """The part of a graph within reach of a query. The nodes at its last hop are its *halo*.
+
+    Its nodes are `nodes`, and then one more that stands for all nodes beyond the halo.
+    """
 
     nodes: Array
     edges: Array
@@ -35,7 +38,7 @@ class NeighbourIndex:
             frontier, inner = np.setdiff1d(nodes, inner, assume_unique=True), nodes
             found = [self._edge_index[1 - row, self._edges_at(frontier, row)] for row in rows]
             nodes = _distinct(np.concatenate([nodes, *found]))
-        # The usual k-hop subgraph stops at `inner`'s edges, which leaves the rim too low a degree.
+        # The usual k-hop subgraph stops at `inner`'s edges, which leaves the halo too low a degree.
         complete = nodes if reach.rim_degrees else inner
         parts = [self._edges_at(complete, row) for row in rows]
         edges = parts[0] if len(parts) == 1 else _distinct(np.concatenate(parts))

@@ -66,8 +66,8 @@ def sizes(contract: Contract) -> str:
 def queries(contract: Contract) -> str:
     if contract.reach is None:
         return f"a query takes a whole pass{_because(contract.why_no_reach)}"
-    rim = ", and the degrees of the outermost nodes" if contract.reach.rim_degrees else ""
-    return f"a query reads {contract.reach.hops} hops{rim}"
+    halo = ", and the degrees of the outermost nodes" if contract.reach.rim_degrees else ""
+    return f"a query reads {contract.reach.hops} hops{halo}"
 
 
 def packs(contract: Contract) -> str:

@@ -28,10 +28,19 @@ def read_graph(
     ignore_weights: bool = False,
     first_id: Literal[0, 1] | None = None,
 ) -> Graph:
-    """Read a graph, with `features` from another file or from an array.
+    """Read a graph from a file. `docs/files.md` lists the formats.
 
-    The other options answer questions that a file leaves open. Without the answer that it needs,
+    Most options answer a question that a file can leave open. Without an answer that it needs,
     reading or running raises an `InputError` that names the option.
+
+    Args:
+        path: A table of edges, a matrix, or an .npz, .mtx or .graphml file.
+        features: The node features, if they are kept apart: a path, or an array [N, F].
+        undirected: True adds the reverse of each one-way edge, and False keeps the edges as given.
+        rows: Which end of an edge a row of a matrix is.
+        weight_column: The column of the edge table that holds weights: a name, or a number from 1.
+        ignore_weights: Whether to read the graph as unweighted.
+        first_id: The id of the first row of features that have no ids of their own.
     """
     path = Path(path)
     with reading(path), optional_imports():
