@@ -17,7 +17,7 @@ PROBE_NODES = 128
 # In elements: of the largest tensor, if it grows in proportion to the graph and if it grows faster,
 LINEAR_MEMORY, QUADRATIC_MEMORY = 2**26, 2**22
 # and of all the tensors of one run, which stands for its time.
-GRAPH_WORK, BATCH_WORK = 2**28, 2**27
+GRAPH_WORK, BATCH_WORK = 2**28, 2**25
 
 
 class Shares(NamedTuple):

@@ -163,9 +163,15 @@ class _Float64(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        args, kwargs = pytree.tree_map(_widened, (args, kwargs or {}))
-        result = (Tensor.double if func is Tensor.float else func)(*args, **kwargs)
-        return _widened(result)
+        options = {name: _all_widened(value) for name, value in (kwargs or {}).items()}
+        wide = Tensor.double if func is Tensor.float else func
+        return _widened(wide(*map(_all_widened, args), **options))
+
+
+def _all_widened(argument: Any) -> Any:
+    """`tree_map` is for lists of tensors only, since on every argument it would double the run."""
+    is_nested = isinstance(argument, tuple | list | dict)
+    return pytree.tree_map(_widened, argument) if is_nested else _widened(argument)
 
 
 def _widened(value: Any) -> Any:
