@@ -90,7 +90,11 @@ def _of_input(spec: TensorSpec, contract: Contract) -> Fact:
 
 
 def _edgewise(node: ir.Node, facts: list[Fact]) -> Rows | None:
-    """Ids into a table of another layout, such as an embedding, and constants joined to edges."""
+    """Raises `Global` unless a global operator still treats each edge by itself.
+
+    Such an operator rules out queries and packs, but not the sorting of edges. Examples are a
+    look-up in an embedding of nodes, and constant edges that are appended to the caller's.
+    """
     if node.op_type == "Concat":
         axis = axis_attribute(node)
         pieces = [Rows(axis, (Part("constants"),)) if f is SHARED else f for f in facts]
@@ -105,7 +109,7 @@ def _edgewise(node: ir.Node, facts: list[Fact]) -> Rows | None:
 
 
 def _by_shape(value: ir.Value, nodes: object) -> Fact:
-    """The layout of a global operator's result, with which the order of edges can be followed."""
+    """What the shape alone says of a global operator's result, so that the analysis can go on."""
     varying = {
         axis: size
         for axis, size in enumerate(dims(value), -len(dims(value)))

@@ -1,4 +1,4 @@
-"""Operators that pick, join and send rows. Along ids they carry values over an edge."""
+"""Operators that gather, join and scatter rows. With edge ids, these pass messages."""
 
 from dataclasses import replace
 
@@ -158,7 +158,7 @@ def slice_(node: ir.Node, facts: Facts) -> Fact:
 
 
 def coalesce(node: ir.Node, facts: Facts) -> tuple[Fact, ...]:
-    """Entries merge by both of their ends, so an edge's far end must be told from other nodes."""
+    """Edges merge if both ends are equal. So a query must keep each far end as a node of its own."""
     rows = [as_rows(fact, ids=True) for fact in facts]
     together = combined(rows, ids=True)
     need(all(part.links for ends in rows[:2] for part in ends.parts) and not rows[2].holds_ids)

@@ -1,4 +1,8 @@
-"""Operators on sizes. A count of rows may shape a tensor; as a number in it, it would be global."""
+"""Operators on sizes.
+
+A count of rows may set the shape of a tensor, as in `zeros(n)`. Used as a value, as in `x / n`, it
+would change in a query or a pack, and so is global.
+"""
 
 from dataclasses import replace
 
@@ -48,7 +52,7 @@ def rearrange(node: ir.Node, facts: Facts) -> Fact:
 
 
 def arithmetic(node: ir.Node, facts: Facts) -> Fact:
-    """A sum of sizes is a size too, though only one with a constant is still a known one."""
+    """`n + 1` is a known length. Any other arithmetic on sizes gives a length of unknown rows."""
     need(node.outputs[0].dtype == ir.DataType.INT64)
     entries = list(map(_entries, operands(node), facts))
     need(all(len(each) == 1 for each in entries))
@@ -93,7 +97,7 @@ def arange(node: ir.Node, facts: Facts) -> Fact:
     return Rows(-1, tuple(parts))
 
 
-def corner(node: ir.Node, facts: Facts) -> Fact:
+def leading_rows(node: ir.Node, facts: Facts) -> Fact:
     """`x[: len(x)]`. A scatter does this too, to read only as much of its source as it has ids."""
     rows = only_rows([*facts[:2], *facts[3:]], ids=True)
     axes, steps = sliced_axes(node)
@@ -144,6 +148,6 @@ SIZE_RULES: list[tuple[tuple[str, ...], Rule]] = [
     (("Add", "Sub", "Mul", "Max", "Min", "Abs"), arithmetic),
     (("ConstantOfShape", "Expand", "Tile"), fill),
     (("Range",), arange),
-    (("Slice",), corner),
+    (("Slice",), leading_rows),
     (("Add", "ReduceMax", "Gather", "Concat"), count_of_graphs),
 ]

@@ -44,7 +44,7 @@ def capture(subject: ModelUnderTest) -> tuple[ModelUnderTest, ir.Model]:
 
 
 def _capture_like_the_example(subject: ModelUnderTest) -> tuple[ModelUnderTest, ir.Model]:
-    """Small inputs of unequal sizes trace best, if they take the path that the example takes."""
+    """Trace small generated inputs, unless the model takes another path on the example."""
     if subject.answer(small := subject.draw(37, 101, seed=0)) is not None:
         ranged, model = _capture(subject, small)
         ranges = ranged.contract.size_ranges

@@ -1,6 +1,6 @@
 """Sorting sparse entries and summing the repeated ones, as a single traceable operation.
 
-Most models need it only in name, since a sum does not care, and a pass then removes it.
+Most models only sum the entries afterwards, which needs neither. `skip_coalesce` then removes it.
 """
 
 from typing import Any

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
@@ -19,8 +19,9 @@ class Observed:
     """The exception, if any, that each line met."""
 
 
-@contextmanager
-def observing(is_wanted: Callable[[FrameType], bool], seen: Observed) -> Iterator[None]:
+def observing(
+    is_wanted: Callable[[FrameType], bool], seen: Observed
+) -> AbstractContextManager[None]:
     def on_call(frame: FrameType, event: str, _: Any) -> Any:
         if not is_wanted(frame):
             return None
@@ -32,20 +33,19 @@ def observing(is_wanted: Callable[[FrameType], bool], seen: Observed) -> Iterato
             seen.errors[frame.f_code, frame.f_lineno] = details[1].with_traceback(details[2])
         return on_event
 
-    debugger = sys.gettrace()
-    sys.settrace(on_call)
-    try:
-        yield
-    finally:
-        sys.settrace(debugger)
+    return _tracing_with(on_call)
+
+
+def unobserved() -> AbstractContextManager[None]:
+    """For torch's own tracing machinery, which takes twice as long while it is watched."""
+    return _tracing_with(None)
 
 
 @contextmanager
-def unobserved() -> Iterator[None]:
-    """For torch's own tracing machinery, which takes twice as long while it is watched."""
-    observer = sys.gettrace()
-    sys.settrace(None)
+def _tracing_with(function: Callable[..., Any] | None) -> Iterator[None]:
+    earlier = sys.gettrace()
+    sys.settrace(function)
     try:
         yield
     finally:
-        sys.settrace(observer)
+        sys.settrace(earlier)

@@ -20,7 +20,7 @@ def offsets_of(rows: Tensor, count: int, **_: Any) -> Tensor:
 
 
 def propagate_row_ids(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-    """Let the result of `offsets.detach()`, `.view(-1)` or `.diff()` remember the rows too."""
+    """Hand the row ids that `offsets_of` attached on to `detach()`, `view(-1)` and `diff()`."""
     if name in _MARKS and args and hasattr(args[0], "offsets_of") and result.dim() == 1:
         is_plain = name != "diff" or (len(args) == 1 and not kwargs)
         if is_plain and result.dtype == args[0].dtype:

@@ -69,8 +69,8 @@ class Sparse:
     shape: torch.Size
     layout: torch.layout = torch.sparse_coo
     coalesced: bool = False
-    owes_merge: bool = False
-    """It counts as coalesced, but the work is put off until someone looks at its entries."""
+    coalesces_lazily: bool = False
+    """`coalesce` was called, but the sort waits until the model asks for indices or values."""
 
     requires_grad = is_cuda = False
     ndim = 2
@@ -92,14 +92,14 @@ class Sparse:
         return self.coalesced
 
     def coalesce(self) -> Sparse:
-        return self if self.coalesced else replace(self, coalesced=True, owes_merge=True)
+        return self if self.coalesced else replace(self, coalesced=True, coalesces_lazily=True)
 
     def _coalesced_(self, coalesced: bool) -> Sparse:
         return replace(self, coalesced=coalesced)
 
     @cached_property
     def _stored(self) -> tuple[Tensor, ...]:
-        if not self.owes_merge:
+        if not self.coalesces_lazily:
             return self.rows, self.columns, self.entries
         *ends, entries = coalesce(self.rows, self.columns, self.entries.float())
         return *ends, entries.to(self.dtype)
@@ -158,7 +158,7 @@ class Sparse:
         rows, columns, entries = self._summable
         layout = _TRANSPOSED.get(self.layout, self.layout)
         shape = torch.Size(self.shape[::-1])
-        return Sparse(columns, rows, entries, shape, layout, owes_merge=self.coalesced)
+        return Sparse(columns, rows, entries, shape, layout, coalesces_lazily=self.coalesced)
 
     T = mT = property(t)
 
@@ -214,7 +214,10 @@ class Sparse:
 
     @property
     def _summable(self) -> tuple[Tensor, ...]:
-        """The entries, merged only if they already were: the model may have changed them since."""
+        """The entries for a sum, to which it makes no difference whether repeated ones are merged.
+
+        Once they have been merged, those are used, since the model may have changed `values()`.
+        """
         stored: tuple[Tensor, ...] = vars(self).get(
             "_stored", (self.rows, self.columns, self.entries)
         )

@@ -40,6 +40,11 @@ class _Outcome:
 
 
 def require_no_state(subject: ModelUnderTest) -> None:
+    """Call fresh copies of the model on two inputs in turn, in both orders, and compare.
+
+    The second call must end as it does alone. If it does not, only a cache of the graph is excused:
+    an attribute that depends on the graph, and that the second call left as the first wrote it.
+    """
     example = subject.example
     once, twice = _after(subject, example), _after(subject, example, example)
     if not twice.matches(once):

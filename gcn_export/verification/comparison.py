@@ -89,7 +89,7 @@ def measure(
 
 
 def _by_degree(used: Array, degrees: Array) -> tuple[tuple[int, float], ...]:
-    """The worst node in each half-octave of degree."""
+    """The worst node in each band of degrees. Each band starts at 1.4 times the last."""
     bands = np.floor(2 * np.log2(degrees + 1))
     members = [np.flatnonzero(bands == band) for band in np.unique(bands)]
     worst = [nodes[used[nodes].argmax()] for nodes in members]

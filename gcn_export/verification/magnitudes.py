@@ -9,14 +9,14 @@ from gcn_export.signature import ModelUnderTest
 from gcn_runtime.contract import Array, Feeds
 
 Factors = Callable[[RandomState, tuple[int, ...], tuple[int, ...]], Array]
-"""From the shape of an input, and that of one number for each of its rows, what to multiply by."""
+"""Gives random factors for an input, from its shape and the shape of one number for each row."""
 
 
 def _signs(random: RandomState, shape: tuple[int, ...], share: float, factor: float) -> Array:
     return np.where(random.random_sample(shape) < share, factor, 1)
 
 
-# For each kind of value, the boldest form first. A degree under a root, say, takes only the milder.
+# The first form on which the model stays finite is used, so the most extreme comes first.
 _KINDS: dict[str, list[Factors]] = {
     "zeros in": [
         lambda r, shape, rows: _signs(r, shape, 0.3, 0) * _signs(r, rows, 0.3, 0),

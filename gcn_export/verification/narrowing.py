@@ -10,8 +10,8 @@ from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import measure
 from gcn_export.verification.reference import Reference, Tolerance, run_exactly
 
-# Multiples of the derived tolerance. It is not refined here, since moving the inputs' last bit is
-# the very effect sought. And float32's noise excuses only so much in a model that does without it.
+# Rounding the inputs to float32 may cost this many times the derived tolerance. Where float32 is
+# noisy that tolerance is wide, so the limit is also capped at a multiple of its part without noise.
 WITH_NOISE, WITHOUT_NOISE = 10, 100
 
 

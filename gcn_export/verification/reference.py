@@ -190,7 +190,7 @@ def _size(values: Array) -> Array:
 
 
 def _column_scale(size: Array) -> Array:
-    """The usual size in each column, judged from its quiet end in case most of it is masked."""
+    """The usual size in each column, judged from its smallest values, since most may be masks."""
     if not size.size:
         return size
     columns = np.sort(size.reshape(-1, size.shape[-1] if size.ndim > 1 else 1), axis=0)

@@ -8,7 +8,7 @@ from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
 
 MAX_DENSE_BYTES = 2**33
-_FEW = 1024  # `argmax` starts sooner than `max`, but copies an array that is read-only.
+_FEW = 1024  # On so few, `argmax` is quicker than `max`. It copies a read-only array, though.
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
