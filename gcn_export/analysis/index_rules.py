@@ -158,7 +158,7 @@ def slice_(node: ir.Node, facts: Facts) -> Fact:
 
 
 def coalesce(node: ir.Node, facts: Facts) -> tuple[Fact, ...]:
-    """Edges merge if both ends are equal. So a query must keep each far end as a node of its own."""
+    """Edges with equal ends merge, so a query must keep each far end as a node of its own."""
     rows = [as_rows(fact, ids=True) for fact in facts]
     together = combined(rows, ids=True)
     need(all(part.links for ends in rows[:2] for part in ends.parts) and not rows[2].holds_ids)
