@@ -75,7 +75,7 @@ def export(
         ParityError: The file differs from the model. The error's `report` says where.
     """
     options, path = Settings(**settings), Path(path)
-    with exclusively(), replacing(path) as draft:
+    with exclusively(), dumping(dump) as show, replacing(path) as draft:
         options.say("Reading the model's signature")
         original = read_signature(
             model,
@@ -85,12 +85,11 @@ def export(
             fixed_graph=fixed_graph,
         )
         original = _labelled(original, output_kind, classes, target, options)
-        with dumping(dump) as show:
-            options.say("Capturing the model")
-            subject, graph = canonical_graph(with_rounded_weights(original, precision), show)
-            subject = with_analysis(subject, graph)
-            subject = subject.amended(self_tests=tuple(record_self_tests(subject)))
-            report = _written(subject, graph, original.model, draft, options, show)
+        options.say("Capturing the model")
+        subject, graph = canonical_graph(with_rounded_weights(original, precision), show)
+        subject = with_analysis(subject, graph)
+        subject = subject.amended(self_tests=tuple(record_self_tests(subject)))
+        report = _written(subject, graph, original.model, draft, options, show)
         if report.compression is not None:
             wide, rewrite = replace(subject.contract, precision="fp32"), not report.rewrites
             float32 = compiled(

@@ -1,5 +1,6 @@
 """Catching, during a trace, the calls that need another route than torch's own."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -31,7 +32,8 @@ class Rerouting(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if any(isinstance(leaf, SparseProxy) for leaf in pytree.tree_leaves((args, kwargs))):
+        leaves = pytree.tree_leaves((args, kwargs))
+        if any(isinstance(leaf, SparseProxy) for leaf in leaves):
             args, kwargs = pytree.tree_map_only(
                 SparseProxy, lambda proxy: proxy.content, (args, kwargs)
             )
@@ -41,7 +43,7 @@ class Rerouting(TorchFunctionMode):
         elif func in _REPLACEMENTS:
             result = _REPLACEMENTS[func](*args, **kwargs)
         else:
-            with unobserved():
+            with nullcontext() if _may_run_model_code(func, leaves) else unobserved():
                 result = func(*args, **kwargs)
             segments.propagate_row_ids(name, args, kwargs, result)
             diagonals.remember_diagonal(name, args, result)
@@ -51,6 +53,11 @@ class Rerouting(TorchFunctionMode):
                 "Replace that operation, or export with fixed_graph=True",
             )
         return SparseProxy(result) if isinstance(result, Sparse | SparseSums) else result
+
+
+def _may_run_model_code(func: Any, arguments: list[Any]) -> bool:
+    module = getattr(func, "__module__", None) or "torch"
+    return module.partition(".")[0] != "torch" or any(map(callable, arguments))
 
 
 def _on_sparse(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import onnx_ir as ir
+from onnx_ir.passes import common
 
 from gcn_export.ir.rules import log
+from gcn_runtime import InputError
 
 Stage = Literal[
     "1-captured",
@@ -39,12 +41,16 @@ def dumping(folder: str | os.PathLike[str] | None) -> Iterator[Dump]:
         yield log_only
         return
     root = Path(folder)
-    root.mkdir(parents=True, exist_ok=True)
-    for name in FILE_NAMES:
-        (root / name).unlink(missing_ok=True)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        for name in FILE_NAMES:
+            (root / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot dump to {error.filename}: {error.strerror}.") from None
 
     def write(stage: Stage, model: ir.Model) -> None:
         log_only(stage, model)
+        model = common.NameFixPass()(model.clone()).model
         ir.save(model, root / f"{stage}.onnx")
         (root / f"{stage}.txt").write_text(str(model.graph), encoding="utf-8")
 

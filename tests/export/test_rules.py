@@ -16,6 +16,7 @@ from gcn_export.ir.canonical import ONNXSCRIPT_RULES
 from gcn_export.ir.rules import Rule, rule
 from gcn_export.passes import schedule
 from gcn_export.signature import read_signature
+from gcn_runtime import InputError
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests.export.rule_cases import RULES, Stages
 from tests.steps import summed
@@ -170,3 +171,8 @@ def test_a_refused_export_keeps_the_stages_that_it_reached(tmp_path):
     with pytest.raises(ExportError):
         gcn_export.export(Function(loses_the_edges), inputs(9, 20), tmp_path / "m", dump=tmp_path)
     assert {path.stem for path in tmp_path.iterdir()} == {"1-captured", "rules"}
+    with pytest.raises(InputError, match="does not run on the example"):
+        gcn_export.export(Function(None), inputs(9, 20), tmp_path / "m", dump=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["rules.log"]
+    with pytest.raises(InputError, match=r"Cannot dump to .*rules\.log"):
+        gcn_export.export(Function(summed), inputs(9, 20), "m", dump=tmp_path / "rules.log")

@@ -212,6 +212,18 @@ def swallows_everything(self, h, edge_index):
     return summed(h, edge_index) * scale
 
 
+def swallows_in_a_callback(self, h, edge_index):
+    def distance(a, b):
+        with suppress(Exception):
+            a = a / 2 if a.max() > 1e12 else a
+        return (a - b).abs().sum(1)
+
+    sums = summed(h, edge_index)
+    return F.triplet_margin_with_distance_loss(
+        h, sums, -h, distance_function=distance, reduction="none"
+    )
+
+
 def swallows_numpy(self, h, edge_index):
     with suppress(RuntimeError, TypeError):
         h = torch.from_numpy(h.numpy().clip(-1e12, 1e12))
@@ -226,6 +238,7 @@ REFUSED = {
     second_turn_is_no_shortcut: "chosen.numel.*selection is empty",
     swallows_a_branch: "if h.abs.*torch.where",
     swallows_everything: "math.log.*plain Python number",
+    swallows_in_a_callback: "a.max.*torch.where",
     swallows_numpy: "h.numpy.*detour through numpy",
 }
 

@@ -117,6 +117,8 @@ def test_checking_read_only_arrays_copies_none(exported):
 def test_lengths_must_agree(exported):
     with pytest.raises(InputError, match="edge_weight is for 5 edges, but edge_index has 6"):
         exported("GCNConv weighted").session(X, EDGES, np.ones(5))
+    with pytest.raises(InputError, match=r"edge_weight has shape \[\]"):
+        exported("GCNConv weighted").session(X, EDGES, 1.0)
     with pytest.raises(InputError, match="batch is for 4 nodes"):
         exported("pooling").session(X, EDGES, [0, 0, 1, 1])
     with pytest.raises(InputError, match=r"batch\[0\] is negative"):

@@ -47,7 +47,8 @@ def _converted(spec: TensorSpec, value: Any) -> Array:
     if spec.role in ID_ROLES and len(spec.shape) == 2 and spec.shape[0] == 2:
         return converted(spec.name, as_edge_list(spec.name, value), spec.dtype)
     array = converted(spec.name, as_array(spec.name, value), spec.dtype)
-    return array[:, None] if spec.role is Role.WEIGHTS and array.ndim < len(spec.shape) else array
+    lacks_column = spec.role is Role.WEIGHTS and (array.ndim, len(spec.shape)) == (1, 2)
+    return array[:, None] if lacks_column else array
 
 
 def _check_shape(spec: TensorSpec, shape: tuple[int, ...], lengths: Lengths) -> None:
