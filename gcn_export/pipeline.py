@@ -104,7 +104,7 @@ def export(
 
 
 def canonical_graph(subject: ModelUnderTest, show: Dump) -> tuple[ModelUnderTest, ir.Model]:
-    """The model as a graph that is right but slow, and the subject as tracing has amended it."""
+    """The model as a graph that is right but slow, and `subject` with what the trace showed."""
     subject, model = capture(subject)
     show("1-captured", model)
     try:

@@ -21,7 +21,8 @@ def degree_root(subject: ModelUnderTest) -> DegreeRoot | None:
             feeds[spec.name][...] = np.resize(weights, feeds[spec.name].shape)
         return any(np.isnan(output).any() for output in subject.answer(feeds) or ())
 
-    # In a ring each degree is 1. A chord then lowers node 2's at one end, and no other's.
+    # A ring of three has every degree 1. Then one more edge, of negative weight, takes node 2's
+    # degree below 0 if degrees are summed by `row`. Summed by the other row, none is negative.
     ring, ones = [[0, 1, 2], [1, 2, 0]], [1.0] * 3
     if gives_nan(ring, ones):
         return None

@@ -29,7 +29,10 @@ class Link:
 
     layout: Layout
     ends: frozenset[str] | None
-    """The ends of its edge that a row names. None if it names itself; empty if any other row."""
+    """Which end of its edge each id is, as {"source"} for `edge_index[0]`.
+
+    It is None for `arange(n)`, whose ids are their own rows, and empty for ids of any other kind.
+    """
     part: int = 0
 
     def gathered(self, depth: Depth) -> Depth:

@@ -29,7 +29,7 @@ OPSET = 18
 
 
 def capture(subject: ModelUnderTest) -> tuple[ModelUnderTest, ir.Model]:
-    """The graph, and the subject with the sizes at which that graph is the model."""
+    """`subject` with the ranges of sizes for which the trace is valid, and the traced graph."""
     try:
         with _quiet():
             return _capture_like_the_example(subject)

@@ -18,7 +18,7 @@ Box = dict[str, tuple[int, int]]
 
 
 def shortest(axis: str) -> int:
-    """The runtime refuses a graph without nodes, and a batch of no members has no answers."""
+    """The runtime refuses a graph without nodes, and an empty batch."""
     return int(axis in ("nodes", "batch"))
 
 

@@ -37,7 +37,7 @@ def observing(
 
 
 def unobserved() -> AbstractContextManager[None]:
-    """For torch's own tracing machinery, which takes twice as long while it is watched."""
+    """For torch's own tracing machinery, which is much slower while it is watched."""
     return _tracing_with(None)
 
 

@@ -43,7 +43,8 @@ def without_shortcuts(
 def require_selections_may_be_empty(subject: ModelUnderTest, general: Trace) -> None:
     """No range can keep `x[mask]` from being empty, so a branch on that must be a shortcut."""
     places = list(general.selections.values())
-    # Each alone, as far as the time for so many traces allows, and then all together.
+    # Each trial costs a trace. So empty the first few selections one at a time, then one for each
+    # further line that asks, and then all together.
     alone = {*range(len(places))[:MOST_SELECTIONS], *map(places.index, places)}
     for emptied in [
         *([number] for number in sorted(alone)),

@@ -136,7 +136,7 @@ def _reduced(
 
 
 def _may_be_larger(src: Value, index: Value) -> bool:
-    """Each mask gives its result a length of a new name, so two such names prove no difference."""
+    """`a[mask]` and `b[mask]` get two symbols for one length, so such lengths count as equal."""
 
     def is_masked(value: Value, axis: int) -> bool:
         traced = traced_tensor_of(value)

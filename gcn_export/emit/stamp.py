@@ -83,6 +83,7 @@ def _rename(model: ir.Model) -> None:
         value.metadata_props.clear()
         if value in interface:
             continue
+        # A label recurs in each branch of the file, and names must be unique.
         label = value.meta.get(LABEL, f"#{number}")
-        value.name = f"{label}_{counts[label]}" if counts[label] else label  # Each branch has one.
+        value.name = f"{label}_{counts[label]}" if counts[label] else label
         counts[label] += 1

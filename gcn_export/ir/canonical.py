@@ -17,7 +17,7 @@ SHAPE_SIZED = 16  # Larger constants stay as the operators that make them, which
 
 ONNXSCRIPT_RULES = {
     "collapse_slice": collapse_slice_rule,  # The `:` of `weight[:, None]`.
-    "squeeze_reshape": squeeze_reshape_1d_rule,  # A length made a number, and a vector again.
+    "squeeze_reshape": squeeze_reshape_1d_rule,  # torch's `[n]` to `n` and back to `[n]`.
 }
 
 
@@ -52,7 +52,7 @@ def eliminate_common_subexpressions(model: ir.Model) -> None:
 
 
 def _spreads_a_vector(node: ir.Node) -> bool:
-    """Folded, ids that are repeated along each row would no longer be recognised as one vector."""
+    """`ids.expand_as(x)` must not become a constant, since `recognise_aggregate` looks for it."""
     return node.op_type in ("Expand", "Tile") and len(dims(node.outputs[0])) > 1
 
 

@@ -37,7 +37,7 @@ def log_only(stage: Stage, model: ir.Model) -> None:
 @contextmanager
 def dumping(folder: str | os.PathLike[str] | None) -> Iterator[Dump]:
     """A function that writes a stage to `folder`, in place of what an earlier export left there."""
-    if folder is None:
+    if not folder:
         yield log_only
         return
     root = Path(folder)

@@ -23,7 +23,8 @@ SCATTERED_ELEMENT = 3.5
 PRODUCT = 220
 """One member of a batched `MatMul`."""
 MOST_HEIGHT_WORTH_AN_IF = 16
-"""Where products pay only in taller tiles than this, choosing in each turn costs more."""
+"""A tile picks its way of summing by its height, with an `If`. If the break-even height is above
+this, too few tiles would gain to pay for that `If`."""
 WIDEST_BIAS_PRODUCT, MANY_ROWS = 64, 200
 """Up to this width and from this many rows, `Gemm` adds a bias faster than `Add`."""
 

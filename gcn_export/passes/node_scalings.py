@@ -84,7 +84,10 @@ def _looked_up(factor: ir.Value, ids: ir.Value | None, nodes: object) -> ir.Valu
 
 
 def _zero_without_edges(ops: Ops, aggregate: Aggregate, scale: ir.Value | None) -> ir.Value | None:
-    """`scale`, with 0 for nodes without edges. Theirs is often 1 / 0, which no edge read."""
+    """`scale`, with 0 for nodes without edges.
+
+    Their scale is often 1 / 0. The model never gathered it, but times an empty sum it gives NaN.
+    """
     target = aggregate.target
     if merged := made_by(target, "Coalesce"):
         target = operands(merged)[list(merged.outputs).index(target)]

@@ -30,14 +30,14 @@ REWRITES = (
 )
 WEIGHT_REWRITES = (fold_batch_norm,)
 
-MOST_ROUNDS = 100  # One round applies one rule everywhere. No model of the test zoo needs 20.
+MOST_ROUNDS = 100  # One round applies one rule everywhere. The test zoo needs at most 9.
 
 
 def simplified(canonical: ir.Model, *, rewrite: bool, change_weights: bool) -> ir.Model:
     """A copy of the model in which each round of message passing is one `Aggregate`.
 
-    With `rewrite`, sums and products are also reordered to save work. `change_weights` lets that
-    make new weights, which rounded ones must not become.
+    With `rewrite`, sums and products are also reordered to save work. `change_weights` allows rules
+    that compute new weights, which would undo the rounding to int8 or fp16.
     """
     model = canonical.clone()
     rules = RECOGNITION + REWRITES * rewrite + WEIGHT_REWRITES * (rewrite and change_weights)

@@ -14,10 +14,10 @@ FEWEST_TILED_NODES = 1_100  # With fewer, a file may take its dense branch.
 LARGE_BATCH, SMALLEST_LARGE_BATCH = 33, 3
 PROBE_NODES = 128
 
-# In elements: of the largest tensor, if it grows in proportion to the graph and if it grows faster,
 LINEAR_MEMORY, QUADRATIC_MEMORY = 2**26, 2**22
-# and of all the tensors of one run, which stands for its time.
+"""The most elements in one tensor, if it grows as the graph does and if it grows faster."""
 GRAPH_WORK, BATCH_WORK = 2**28, 2**25
+"""The most elements in all the tensors of one run, which stands for its time."""
 
 
 class Shares(NamedTuple):

@@ -80,7 +80,7 @@ def _against_gpu(
     reference: Reference,
     tolerance: Tolerance,
 ) -> Check:
-    """Both sides round in their own way here, so each may use the tolerance once."""
+    """The reference is float32 here and rounds too, so the tolerance is doubled."""
     check = partial(_check, case, f"{candidate.device}, against torch on it")
     try:
         # Left to itself, a GPU lets any of several writes to one place win, not the last.

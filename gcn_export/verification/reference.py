@@ -169,7 +169,7 @@ class _Float64(TorchFunctionMode):
 
 
 def _all_widened(argument: Any) -> Any:
-    """`tree_map` is for lists of tensors only, since on every argument it would double the run."""
+    """Only containers go through `tree_map`, which is slow beside an operation on a small graph."""
     is_nested = isinstance(argument, tuple | list | dict)
     return pytree.tree_map(_widened, argument) if is_nested else _widened(argument)
 

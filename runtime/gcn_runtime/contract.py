@@ -69,7 +69,7 @@ class SizeRange:
         return self.least <= size and (self.most is None or size <= self.most)
 
     def near(self, size: int) -> int:
-        """A length in the range. Those that were too short stay different from each other."""
+        """A length in the range. A short `size` is added to `least`, so that sizes stay varied."""
         size += self.least * (size < self.least)
         return size if self.most is None else min(size, self.most)
 

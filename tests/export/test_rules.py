@@ -127,7 +127,9 @@ def test_every_rule_has_cases():
     values = (value for module in modules for value in vars(import_module(module.name)).values())
     ours = {value.name for value in values if isinstance(value, Rule)}
     assert RULES.keys() == {*ours, *ONNXSCRIPT_RULES}
-    assert all(table.fires and (table.refuses or table.ignores) for table in RULES.values())
+    for name, table in RULES.items():
+        assert table.fires, f"{name} needs a case in which it fires"
+        assert table.refuses or table.ignores, f"{name} needs a case in which it must not"
 
 
 def test_rules_that_never_settle_are_stopped_and_leave_a_right_graph(outcomes, monkeypatch):

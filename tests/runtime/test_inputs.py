@@ -114,6 +114,14 @@ def test_checking_read_only_arrays_copies_none(exported):
     assert peak < weights.nbytes / 10
 
 
+def test_an_empty_batch_is_refused(exported, monkeypatch):
+    session = exported("GCN + GRU").session
+    monkeypatch.setattr(session.engine, "run", lambda _: pytest.fail("ONNX Runtime saw it"))
+    for _ in range(2):
+        with pytest.raises(InputError, match="speeds is an empty batch"):
+            session(np.zeros((0, 12, 20), np.float32))
+
+
 def test_lengths_must_agree(exported):
     with pytest.raises(InputError, match="edge_weight is for 5 edges, but edge_index has 6"):
         exported("GCNConv weighted").session(X, EDGES, np.ones(5))

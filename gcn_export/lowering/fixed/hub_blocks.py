@@ -55,7 +55,11 @@ def with_hub_blocks(ops: Ops, aggregate: Aggregate) -> Aggregate:
 
 
 def _worth_a_block(band: Array, source: Array, sources: int) -> Array:
-    """For each edge, whether its source earns a column in its band, and the band a block."""
+    """For each edge, whether it goes into a dense block.
+
+    A source gets a column if it has enough edges into the band. A band gets a block if its columns
+    save enough edges in all.
+    """
     columns, column, edges = np.unique(
         band * sources + source, return_inverse=True, return_counts=True
     )

@@ -46,7 +46,7 @@ class Binder:
         self._graph_at = [n for n, name in enumerate(leading) if name == graph_name]
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The value of each of the file's inputs, by name. None is converted or checked yet."""
+        """The value of each of the file's inputs, by name. The values are not yet checked."""
         if not kwargs and self._are_the_inputs(args):
             return dict(zip(self.contract.positions, args))  # noqa: B905 (`strict` is slow)
         if len(args) == 1 and not kwargs and (given := self._attributes_that_fit(args[0])):

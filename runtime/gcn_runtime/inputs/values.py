@@ -31,6 +31,8 @@ def check_values(contract: Contract, feeds: Feeds, lengths: Lengths, ids: Array 
     nodes, owner = lengths.get("nodes", (MAX_LENGTH, "the model"))
     if nodes == 0:
         raise InputError(f"{owner} has no rows, but a graph needs at least one node.")
+    if "batch" in lengths and lengths["batch"][0] == 0:  # An RNN would abort the process.
+        raise InputError(f"{lengths['batch'][1]} is an empty batch; pass at least one member.")
     for spec in contract.inputs:
         array = feeds[spec.name]
         if spec.role in ID_ROLES:

@@ -87,7 +87,8 @@ def _groups(graphs: Iterable[Feeds]) -> Iterator[list[Feeds]]:
 def _pack(specs: tuple[TensorSpec, ...], group: Sequence[Feeds]) -> tuple[Feeds, dict[str, Array]]:
     """One graph made of `group`, and the length that each member has along each named axis.
 
-    This checks, for all members at once, what could not be seen in the packed graph.
+    It checks what packing would hide, such as an id that is too large for its own graph, and
+    would name a node of the next.
     """
     packed: Feeds = {}
     lengths: dict[str, Array] = {}
