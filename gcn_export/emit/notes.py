@@ -6,7 +6,6 @@ from functools import partial
 
 import onnx
 
-from gcn_export.analysis.example_graph import looks_normalized
 from gcn_export.reports.report import Report
 from gcn_export.reports.results import Compression
 from gcn_export.signature import ModelUnderTest
@@ -18,7 +17,7 @@ TIMED_RUNS = 7
 
 def notes_on(subject: ModelUnderTest, report: Report) -> tuple[str, ...]:
     contract, notes = subject.contract, []
-    if looks_normalized(subject):
+    if contract.expects_normalized:
         notes.append(
             "The example's matrix looks already normalised, and the file expects it that way. "
             "To have the file do it, pass the raw graph and normalize='symmetric' or 'row'."

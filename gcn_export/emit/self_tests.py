@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from gcn_export.signature import ModelUnderTest
+from gcn_export.verification.budget import FEWEST_TILED_NODES
 from gcn_export.verification.reference import Reference, Tolerance
 from gcn_runtime.contract import SelfTestCase, find_axis
 from gcn_runtime.serving.self_tests import case_inputs, record
 
-SIZES = ((19, 23), (60, 9000), (1100, 9000))  # One for each lowering.
+SIZES = ((19, 23), (60, 9000), (FEWEST_TILED_NODES, 9000))  # One for each lowering.
 OTHER_HARDWARE = 2  # The factor on the tolerance, since a device may add in yet another order.
 
 
 def record_self_tests(subject: ModelUnderTest) -> Iterator[SelfTestCase]:
     # Without an axis of edges or of nodes, the last case or two would only repeat a size.
-    sizes = SIZES[
-        : 3 if find_axis(subject.inputs, "edges") else 1 + bool(find_axis(subject.inputs, "nodes"))
-    ]
+    has_edges, has_nodes = (find_axis(subject.inputs, axis) for axis in ("edges", "nodes"))
+    sizes = SIZES if has_edges else SIZES[:2] if has_nodes else SIZES[:1]
     allowed_sizes = (subject.contract.sizes_near({"nodes": n, "edges": e}) for n, e in sizes)
     distinct = dict.fromkeys((each["nodes"], each["edges"]) for each in allowed_sizes)
     for seed, (nodes, edges) in enumerate(distinct):

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from gcn_export.ir.building import DOMAIN, Ops
 from gcn_export.ir.reading import dims, made_by
+from gcn_export.ir.rules import Refused
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Aggregate:
     def is_linear(self) -> bool:
         """Whether it is a matrix product `A @ x`, and so commutes with `x @ W`."""
         return self.reduce == "add" and len(dims(self.weight)) <= 1
+
+    def require_linear(self) -> None:
+        """The guard of every rule that moves a factor or a term across the aggregation."""
+        if not self.is_linear:
+            raise Refused("the aggregation is not a product with a matrix")
 
 
 _INPUTS = [field.name for field in fields(Aggregate) if field.name not in ("reduce", "rows")]

@@ -10,7 +10,7 @@ from onnxscript import optimizer
 from onnxscript.rewriter.rules.common import collapse_slice_rule, squeeze_reshape_1d_rule
 
 from gcn_export.ir.building import DOMAIN, Ops
-from gcn_export.ir.reading import dims, made_by, operands, same_shape
+from gcn_export.ir.reading import dims, is_known_size, made_by, operands, same_shape
 from gcn_export.ir.rules import Refused, log_rewrite, rule
 
 SHAPE_SIZED = 16  # Larger constants stay as the operators that make them, which rules can match.
@@ -74,7 +74,7 @@ def skip_idle_reshape(node: ir.Node, ops: Ops) -> ir.Value | None:
         return value if same_shape(before[1:], after[1:]) else None
     if any(a == 1 and b != 1 for a, b in zip(before, after, strict=True)):
         return None
-    if any(map(_is_unknown, before)):
+    if not all(map(is_known_size, before)):
         raise Refused("an axis of unknown length may be 1, and so be stretched")
     return value
 
@@ -108,7 +108,3 @@ def broadcast_implicitly(node: ir.Node, ops: Ops) -> ir.Value | None:
 
 
 CANONICAL_RULES = (skip_double_negation, skip_idle_reshape, expand_late, broadcast_implicitly)
-
-
-def _is_unknown(size: object) -> bool:
-    return getattr(size, "value", size) is None

@@ -60,11 +60,8 @@ def dumping(folder: str | os.PathLike[str] | None) -> Iterator[Dump]:
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    handler, level, propagate = (
-        logging.FileHandler(path, encoding="utf-8"),
-        log.level,
-        log.propagate,
-    )
+    handler = logging.FileHandler(path, encoding="utf-8")
+    level, propagate = log.level, log.propagate
     log.propagate &= log.isEnabledFor(logging.DEBUG)  # The caller's own handlers get no more lines.
     log.setLevel(logging.DEBUG)
     log.addHandler(handler)

@@ -42,9 +42,14 @@ def axis_of(node: ir.Node) -> int:
     return axis + len(dims(node.inputs[0])) if axis < 0 else axis
 
 
+def is_known_size(size: Any) -> bool:
+    """Whether the length of an axis is a number or has a name."""
+    return getattr(size, "value", size) is not None
+
+
 def same_size(a: Any, b: Any) -> bool:
     """Whether two axes are known to have the same length."""
-    return a is not None and getattr(a, "value", a) is not None and a == b
+    return is_known_size(a) and a == b
 
 
 def same_shape(a: Sequence[Any], b: Sequence[Any]) -> bool:

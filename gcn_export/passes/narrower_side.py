@@ -47,7 +47,6 @@ def aggregate_before_widening(node: ir.Node, ops: Ops) -> ir.Value | None:
 
 
 def _require_commuting(aggregate: Aggregate) -> None:
-    if not aggregate.is_linear:
-        raise Refused("the aggregation is not a product with a matrix")
+    aggregate.require_linear()
     if not same_size(dims(aggregate.x)[0], aggregate.rows):
         raise Refused("the aggregation changes the number of rows, as pooling does")

@@ -60,8 +60,7 @@ def absorb_row_scale(node: ir.Node, ops: Ops) -> ir.Value | None:
         old = Aggregate.behind(rows)
         if old is None or old.rank == 1 or not lies_along(scale, 0, old.rank):
             continue
-        if not old.is_linear:
-            raise Refused("the aggregation is not a product with a matrix")
+        old.require_linear()
         if not used_once(rows):
             raise Refused("the sum is also used without the scale")
         factor = vector = as_vector(ops, scale)

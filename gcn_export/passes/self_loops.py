@@ -18,8 +18,7 @@ def split_off_self_loops(node: ir.Node, ops: Ops) -> ir.Value | None:
     target = before_loops(old.target, old.rows)
     if target is None or old.self_weight is not None:
         return None
-    if not old.is_linear:
-        raise Refused("the aggregation is not a product with a matrix")
+    old.require_linear()
     if old.rank == 1 and old.source is None and old.weight is None:  # A degree.
         of_edges, of_loops = _split(ops, old.x, target, old.rows)
         return ops.Add(replace(old, x=of_edges, target=target).emit(ops), of_loops)
@@ -44,8 +43,7 @@ def absorb_own_features(node: ir.Node, ops: Ops) -> ir.Value | None:
         scalars: list[ir.Value | None] = [f for f in factors if f.shape in ((), (1,))]
         if [f for f in factors if f not in scalars] != [old.x]:
             continue
-        if not old.is_linear:
-            raise Refused("the aggregation is not a product with a matrix")
+        old.require_linear()
         if old.source_scale or old.target_scale or old.self_weight:
             raise Refused("the aggregation has scalings or self-loops already")
         if not used_once(neighbours):

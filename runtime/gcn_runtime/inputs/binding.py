@@ -43,7 +43,7 @@ class Binder:
         graph_name = self.structure and self.structure.name
         leading = contract.positions[: len(self.names)]
         self._array_types = [np.ndarray] * len(leading) if self.names == {*leading} else None
-        self._graph_at = [n for n, name in enumerate(leading) if name == graph_name]
+        self._graph_at = leading.index(graph_name) if graph_name in leading else None
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The value of each of the file's inputs, by name. The values are not yet checked."""
@@ -98,11 +98,11 @@ class Binder:
         """Whether there is an array for each input, and the graph is in the file's own form."""
         if [*map(type, args)] != self._array_types:
             return False
-        for position in self._graph_at:
-            shape = args[position].shape
-            is_square = len(shape) > 1 and shape[-1] == shape[-2]
-            return shape != (2, 2) and is_square == self._takes_matrix
-        return True
+        if self._graph_at is None:
+            return True
+        shape = args[self._graph_at].shape
+        is_square = len(shape) > 1 and shape[-1] == shape[-2]
+        return shape != (2, 2) and is_square == self._takes_matrix
 
     def _attributes_that_fit(self, value: Any) -> dict[str, Any] | None:
         """The inputs straight from a `Data` or `Graph` that holds them as the file takes them."""

@@ -29,8 +29,7 @@ class EdgeSorter:
             return {**feeds, spec.name: edges}
         edges[row], order = sorted_pairs(near, np.arange(len(near), dtype=np.uint32))
         order = order.astype(np.intp, copy=False)
-        far.take(
-            order, out=edges[1 - row], mode="wrap"
-        )  # The default mode would fill a copy first.
+        # The default mode would fill a copy first.
+        far.take(order, out=edges[1 - row], mode="wrap")
         values = {s.name: feeds[s.name].take(order, s.shape.index("edges")) for s in self._per_edge}
         return {**feeds, **values, spec.name: edges}
