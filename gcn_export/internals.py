@@ -13,23 +13,35 @@ from unittest.mock import patch
 
 import onnx_ir as ir
 import torch
-from onnxscript.function_libs.torch_lib.ops.core import aten_div_mode, aten_index
+from onnxscript.function_libs.torch_lib.ops.core import (
+    aten_div_mode,
+    aten_gru,
+    aten_index,
+    aten_lstm,
+)
 from torch import Tensor, nn
-from torch.fx.experimental import _config
+from torch.fx.experimental import _config, symbolic_shapes
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
+from torch.utils._sympy.functions import FloorDiv, IntTrueDiv, Max, Min, Mod, PythonMod
 from torch.utils._sympy.symbol import make_symbol
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 __all__ = [
     "FloorDiv",
+    "Max",
+    "Min",
     "Mod",
     "PythonMod",
     "TorchDispatchMode",
     "aten_div_mode",
+    "aten_gru",
     "aten_index",
+    "aten_lstm",
     "pytree",
 ]
 
@@ -42,6 +54,7 @@ MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_m
 
 coo_to_csr = torch._convert_indices_from_coo_to_csr
 segment_reduce = torch._segment_reduce
+assert_true = torch._assert
 
 
 def write_count(tensor: Tensor) -> int | None:
@@ -107,6 +120,52 @@ def deferred_assertions(size: Any) -> list[Any]:
     """The conditions of that trace which torch means to check when the program runs."""
     groups = size.node.shape_env.deferred_runtime_asserts.values()
     return [assertion for group in groups for assertion in group]
+
+
+def conditions_of(size: Any) -> list[Any]:
+    """All guards and assertions of that trace, with the symbols that it has equated as one."""
+    conditions = (*size.node.shape_env.guards, *deferred_assertions(size))
+    return [size.node.shape_env.replace(each.expr) for each in conditions]
+
+
+def answering_open_guards(
+    answer: Callable[[Any, bool], bool | None],
+) -> AbstractContextManager[Any]:
+    """Ask `answer` where torch cannot decide a condition, since it depends on values.
+
+    It gets the condition, and whether any of its symbols stands for a truth value.
+    """
+    original = SymNode.guard_bool
+
+    def guard_bool(node: Any, *place: Any) -> bool:
+        try:
+            return original(node, *place)
+        except GuardOnDataDependentSymNode:
+            ranges = (node.shape_env.var_to_range[symbol] for symbol in node.expr.free_symbols)
+            found = answer(node.expr, any(span.upper == 1 for span in ranges))
+            if found is None:
+                raise
+            return found
+
+    return patch.object(SymNode, "guard_bool", guard_bool)
+
+
+def without_assertions_on_fractions() -> AbstractContextManager[Any]:
+    """torch fails to write down a condition on `n / 2`, if `n` depends on values."""
+    original = symbolic_shapes._has_uninterpretable_sympy_function
+    return patch.object(
+        symbolic_shapes, original.__name__, lambda each: each.has(IntTrueDiv) or original(each)
+    )
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """Let a trace go on after an exception has left some modules."""
+    entered = get_proxy_mode().tracer.module_stack  # type: ignore[union-attr]
+    depth = len(entered)
+    yield
+    while len(entered) > depth:
+        entered.popitem()
 
 
 def lengths_made_by(node: torch.fx.Node) -> Mapping[Any, Any]:
@@ -184,7 +243,7 @@ GRAPH_COUNT = "_num_graphs"
 
 
 def is_pyg_data(value: Any) -> bool:
-    return hasattr(value, "_store")
+    return hasattr(value, "_store") or hasattr(value, "_global_store")
 
 
 def turn_off_cache(layer: nn.Module) -> None:

@@ -22,9 +22,10 @@ from gcn_export.ir.dump import Dump, dumping, log_only
 from gcn_export.lowering import lowered
 from gcn_export.passes import simplified
 from gcn_export.reports.report import Report
-from gcn_export.signature import ModelUnderTest, read_signature
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.blame import first_line
 from gcn_export.signature.rounding import with_rounded_weights
+from gcn_export.survey import read_signature
 from gcn_export.verification import Settings, Verification, check_file, exclusively
 from gcn_runtime import InputError, ModelFileError
 from gcn_runtime.contract import Contract, OutputKind

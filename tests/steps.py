@@ -1,10 +1,12 @@
 """A model made of one function, and the comparison of its file with eager PyTorch."""
 
 import copy
+from types import MethodType
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 import gcn_export
 import gcn_runtime
@@ -30,6 +32,15 @@ class Step(nn.Module):
         return self.step(self, self.linear(x), edge_index, *others)
 
 
+class Forward(nn.Module):
+    """A model whose `forward` is that function, with these `attributes`."""
+
+    def __init__(self, forward, **attributes):
+        super().__init__()
+        for name, value in {**attributes, "forward": MethodType(forward, self)}.items():
+            setattr(self, name, value)
+
+
 def session_of(model, folder, example=None, **options):
     gcn_export.export(model, example or plain(25, 80), folder / "m.onnx", **options)
     return gcn_runtime.load(folder / "m.onnx")
@@ -46,3 +57,15 @@ def assert_close(got, expected):
     size = np.abs(expected).max(initial=0)
     np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4 * size, strict=False)
     assert got.shape == expected.shape
+
+
+def assert_like_eager(session, model, inputs, prepare=lambda *inputs: inputs):
+    """The same call gives the same values in the same structure."""
+    got = session(*inputs)
+    model.eval()
+    with torch.no_grad():
+        expected = model(*prepare(*pytree.tree_map_only(torch.Tensor, torch.clone, inputs)))
+    assert pytree.tree_structure(got) == pytree.tree_structure(expected)
+    for a, b in zip(pytree.tree_leaves(got), pytree.tree_leaves(expected), strict=True):
+        if b is not None:
+            assert_close(a, b.numpy())

@@ -8,7 +8,7 @@ from onnx_ir.passes import common
 
 from gcn_export.analysis.dataflow import analyse
 from gcn_export.analysis.degrees import degree_root
-from gcn_export.analysis.edge_order import harmless_edge_order
+from gcn_export.analysis.edge_order import harmless_edge_orders
 from gcn_export.analysis.example_graph import is_undirected, looks_normalized
 from gcn_export.analysis.locality import locality
 from gcn_export.ir.reading import axis_of, dims, made_by, operands
@@ -26,8 +26,8 @@ def with_analysis(subject: ModelUnderTest, model: ir.Model) -> ModelUnderTest:
         undirected=is_undirected(subject),
         expects_normalized=looks_normalized(subject),
         degree_root=degree_root(subject),
-        order_by=harmless_edge_order(graph, contract, flow) if contract.target == "cpu" else None,
         output_kind=contract.output_kind or ("classes" if _ends_in_softmax(graph) else None),
+        **harmless_edge_orders(graph, contract, flow) if contract.target == "cpu" else {},
         **locality(graph, contract, flow),
     )
 

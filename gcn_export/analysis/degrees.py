@@ -10,7 +10,7 @@ def degree_root(subject: ModelUnderTest) -> DegreeRoot | None:
     """Lower one node's degree step by step, and see where the model starts to give NaN."""
     spec = find_role(subject.inputs, Role.WEIGHTS) or find_role(subject.inputs, Role.ADJACENCY)
     takes_a_ring = subject.contract.sizes_near({"edges": 3})["edges"] == 3
-    if spec is None or spec.dtype != "float32" or not takes_a_ring:
+    if spec is None or spec.dtype != "float32" or not takes_a_ring or subject.tidy_by is not None:
         return None
 
     def gives_nan(edges: list[list[int]], weights: list[float]) -> bool:

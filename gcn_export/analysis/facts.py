@@ -6,7 +6,7 @@ A *space* is a set of rows, such as "nodes", "edges", or the edges that a mask k
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -34,6 +34,8 @@ class Link:
     It is None for `arange(n)`, whose ids are their own rows, and empty for ids of any other kind.
     """
     part: int = 0
+    is_batch: bool = False
+    """Whether these are all of a `batch`, whose largest id says how many graphs there are."""
 
     def gathered(self, depth: Depth) -> Depth:
         """The depth of `table[ids]`, for a table of that `depth`."""
@@ -53,7 +55,8 @@ class Link:
     def then(self, other: Link) -> Link:
         """`other[self]`, as in `batch[source]`."""
         ends = [link.ends for link in (self, other) if link.ends is not None]
-        return replace(other, ends=frozenset() if len(ends) == 2 else next(iter(ends), None))
+        joined = frozenset() if len(ends) == 2 else next(iter(ends), None)
+        return replace(other, ends=joined, is_batch=False)
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,6 @@ class Opaque:
 SHARED, OPAQUE = Shared(), Opaque()
 Fact = Rows | Lengths | Counts | Shared | Opaque
 
-GRAPH_OF_NODE = Part("nodes", links=(Link(("graphs",), frozenset()),))
-
 
 @dataclass(frozen=True)
 class Kept:
@@ -130,19 +131,19 @@ class Kept:
     mask: object
 
 
-def is_in_edge_order(fact: Fact) -> bool:
-    """Whether sorting the caller's edges would move its rows."""
+def is_in_order_of(edges: Container[Hashable], fact: Fact) -> bool:
+    """Whether sorting the caller's edges, along one of the axes `edges`, would move its rows."""
 
     def follows(space: Hashable) -> bool:
-        return follows(space.space) if isinstance(space, Kept) else space == "edges"
+        return follows(space.space) if isinstance(space, Kept) else space in edges
 
     return any(map(follows, fact.layout)) if isinstance(fact, Rows) else isinstance(fact, Counts)
 
 
-def names_edges(fact: Fact) -> bool:
+def names_edges(edges: Container[Hashable], fact: Fact) -> bool:
     """Whether it holds the places of edges, which a sort would give to others."""
     links = (link for part in getattr(fact, "parts", ()) for link in part.links)
-    return any(is_in_edge_order(Rows(0, tuple(map(Part, link.layout)))) for link in links)
+    return any(is_in_order_of(edges, Rows(0, tuple(map(Part, link.layout)))) for link in links)
 
 
 def need(condition: object) -> None:

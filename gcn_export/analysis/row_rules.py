@@ -12,22 +12,11 @@ from typing import Any
 import onnx_ir as ir
 
 from gcn_export.analysis.facts import SHARED, Fact, Global, Link, Part, Rows, need
+from gcn_export.ir.operators import ELEMENTWISE, REDUCTIONS
 from gcn_export.ir.reading import constant, dims
 
 Facts = Sequence[Fact]
 Rule = Callable[[ir.Node, Facts], Fact | tuple[Fact, ...]]
-
-_ELEMENTWISE = """
-    Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor
-    Ceil Celu Clip Cos Cosh Div Elu Erf Exp Floor Greater GreaterOrEqual HardSigmoid HardSwish IsInf
-    IsNaN LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow Reciprocal
-    Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Tan Tanh
-    ThresholdedRelu Where Xor
-"""
-REDUCTIONS = [
-    f"Reduce{kind}"
-    for kind in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSumExp")
-]
 
 
 def rank_of(value: ir.Value | None) -> int:
@@ -212,7 +201,7 @@ def _all_but_the_first(node: ir.Node) -> range:
 
 
 ROW_RULES: dict[str, Rule] = {
-    **dict.fromkeys(_ELEMENTWISE.split(), elementwise),
+    **dict.fromkeys(ELEMENTWISE, elementwise),
     **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Flatten"], reshape),
     **dict.fromkeys([*REDUCTIONS, "ArgMax", "ArgMin"], reduce),
     **dict.fromkeys(["MatMul", "Gemm"], product),

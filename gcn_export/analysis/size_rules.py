@@ -9,11 +9,11 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from gcn_export.analysis.facts import (
-    GRAPH_OF_NODE,
     SHARED,
     Counts,
     Fact,
     Global,
+    Layout,
     Length,
     Lengths,
     Link,
@@ -111,14 +111,15 @@ def leading_rows(node: ir.Node, facts: Facts) -> Fact:
 def count_of_graphs(node: ir.Node, facts: Facts) -> Fact:
     """`batch.max() + 1`, `batch[-1] + 1`, and the length that `bincount` gives its result."""
     first = facts[0]
-    is_batch = first == Rows(-1, (GRAPH_OF_NODE,))
+    graphs = _graphs_of(first)
+    is_batch = graphs is not None
     if node.op_type == "Add":
         layouts = {link.layout for part in as_rows(first, ids=True).parts for link in part.links}
         need(len(layouts) == 1 and facts[1] is SHARED and numbers(node, 1) == [1])
         return Counts(layouts.pop(), is_batch)
-    if is_batch:
+    if graphs is not None:
         need(node.op_type == "ReduceMax" or (node.op_type == "Gather" and numbers(node, 1) == [-1]))
-        return Lengths((Length(("graphs",), -1),))
+        return Lengths((Length(graphs, -1),))
     if not isinstance(first, Counts):
         raise Global
     if node.op_type == "ReduceMax":
@@ -129,6 +130,14 @@ def count_of_graphs(node: ir.Node, facts: Facts) -> Fact:
         return replace(first, is_tight=True)
     need(numbers(node, 1) == [0])
     return first
+
+
+def _graphs_of(fact: Fact) -> Layout | None:
+    """The space that it numbers, if it is a whole `batch`."""
+    match fact:
+        case Rows(-1, (Part(str(), _, (Link(layout, is_batch=True),)),)):
+            return layout
+    return None
 
 
 def _entries(value: ir.Value, fact: Fact) -> list[Length | None]:

@@ -27,24 +27,39 @@ class Frozen(Untraceable):
     """The line fixes the length of an axis that was meant to vary."""
 
 
+def branch_on_values() -> Untraceable:
+    return Untraceable(
+        "lets Python decide something from the values in a tensor, as in a branch or a loop",
+        "Use torch.where, masks or scatter operations, which work for all values",
+    )
+
+
 @contextmanager
 def explaining_trace() -> Iterator[None]:
     try:
         yield
     except ExportError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as last:
+        error = _first_failure(last)
         raise refusal(locate(traceback.walk_tb(error.__traceback__)), error) from error
 
 
-def refusal(place: str, cause: Exception) -> ExportError:
+def _first_failure(error: BaseException) -> BaseException:
+    """A model's `except` may ask about values to word an error, and so bury the real one."""
+    while isinstance(error, Untraceable) and error.__context__ is not None:
+        error = error.__context__
+    return error
+
+
+def refusal(place: str, cause: BaseException) -> ExportError:
     what, cure = _reason(cause)
     error = ExportError(f"Cannot export {place}.\nIt {what}.\n{cure}.")
     error.__cause__ = cause
     return error
 
 
-def _reason(error: Exception) -> tuple[str, ...]:
+def _reason(error: BaseException) -> tuple[str, ...]:
     if isinstance(error, Untraceable):
         return error.args
     if "numpy" in str(error):
@@ -54,8 +69,8 @@ def _reason(error: Exception) -> tuple[str, ...]:
         )
     if isinstance(error, GuardOnDataDependentSymNode):
         return (
-            "lets Python decide something from the values in a tensor (a branch, a loop or a size)",
-            "Use torch.where, masks or scatter operations, which work for all values",
+            "needs a size that depends on the values in a tensor to be a plain number",
+            "Pad to a size that is known beforehand, or use scatter operations, which need none",
         )
     if "Constraints violated" in str(error):
         return (

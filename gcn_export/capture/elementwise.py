@@ -14,6 +14,7 @@ import torch
 from onnxscript import opset18
 
 from gcn_export.internals import aten_div_mode
+from gcn_export.ir.reading import made_by
 
 op: Any = opset18
 aten = torch.ops.aten
@@ -86,6 +87,8 @@ def erfcx(self: Value) -> Value:
 def atan2(self: Value, other: Value) -> Value:
     # A reciprocal tells -0 from 0, and `Sign` settles 0 / 0 and inf / inf.
     is_left, is_below = (op.Less(op.Add(v, op.Reciprocal(v)), 0.0) for v in (other, self))
+    if made_by(other, "ReduceSum"):  # torch starts a sum from 0, so it never gives -0.
+        is_left = op.Less(other, 0.0)
     ratio = op.Abs(op.Div(self, other))
     angle = op.Atan(_unless_nan(ratio, op.Abs(op.Mul(op.Sign(self), op.Sign(other)))))
     angle = op.Where(is_left, op.Sub(math.pi, angle), angle)

@@ -25,9 +25,10 @@ def shortest(axis: str) -> int:
 class Guards(list[Any]):
     """Stands in for torch's list of guards, to note the line of the model that makes each."""
 
-    def __init__(self, least: int) -> None:
-        """The trace assumes that no size is below `least`, without a guard."""
+    def __init__(self, least: int, known: Mapping[str, SizeRange]) -> None:
+        """The trace assumes that no size is below `least`, and the steps that are `known`."""
         self._least = least
+        self._steps = {axis: span.step for axis, span in known.items()}
         self.places: list[str] = []
         self._axes: dict[Any, str] = {}
         self._traced: dict[str, int] = {}
@@ -41,6 +42,8 @@ class Guards(list[Any]):
         for axis, size in sizes:
             internals.assume(first.setdefault(axis, size) == size)
             internals.assume(size >= shortest(axis))
+            if (step := self._steps.get(axis, 1)) > 1:
+                internals.assume(size % step == 0)
             self._any_size = size
         if sizes:
             internals.collect_guards(self._any_size, self)
@@ -55,15 +58,25 @@ class Guards(list[Any]):
 
     def ranges(self) -> dict[str, SizeRange]:
         """For each axis that needs one, the widest range around the traced size."""
-        whole = {axis: (shortest(axis), MAX_LENGTH) for axis in self._traced}
+        whole = self._whole()
         box = {axis: (max(least, self._least), most) for axis, (least, most) in whole.items()}
         for condition, place in sorted(self._conditions(), key=lambda c: len(c[0].free_symbols)):
             box = self._narrowed(box, condition, place)
         return {
-            axis: SizeRange(least, None if most == MAX_LENGTH else most)
+            axis: SizeRange(least, None if most == MAX_LENGTH else most, self._steps.get(axis, 1))
             for axis, (least, most) in box.items()
-            if (least, most) != whole[axis]
+            if (least, most) != whole[axis] or self._steps.get(axis, 1) > 1
         }
+
+    def hold_at(self, axis: str, size: int) -> bool:
+        """Whether that length takes the traced path, as 0 does where only 1 is treated apart."""
+        box = {**self._whole(), axis: (size, size)}
+        own = {symbol for symbol, name in self._axes.items() if name == axis}
+        conditions = (condition for condition, _ in self._conditions() if condition.has(*own))
+        return size >= self._least and all(self._holds(each, box) for each in conditions)
+
+    def _whole(self) -> Box:
+        return {axis: (shortest(axis), MAX_LENGTH) for axis in self._traced}
 
     def _conditions(self) -> list[tuple[Any, str]]:
         if self._any_size is None:
@@ -102,4 +115,13 @@ class Guards(list[Any]):
         )
 
     def _holds(self, condition: Any, box: Mapping[str, tuple[int, int]]) -> bool:
-        return proofs.holds(condition, {symbol: box[axis] for symbol, axis in self._axes.items()})
+        """An axis with a step is counted in those."""
+        steps = {symbol: self._steps.get(axis, 1) for symbol, axis in self._axes.items()}
+        bounds = {
+            symbol: (-(-box[axis][0] // steps[symbol]), box[axis][1] // steps[symbol])
+            for symbol, axis in self._axes.items()
+        }
+        if any(least > most for least, most in bounds.values()):
+            return True
+        counted = condition.xreplace({s: step * s for s, step in steps.items() if step > 1})
+        return proofs.holds(counted, bounds)

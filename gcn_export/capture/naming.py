@@ -27,12 +27,12 @@ def name_after_modules(graph: ir.Graph, contract: Contract) -> None:
     for position, result in enumerate(list(graph.outputs)):  # Each output needs a name of its own.
         graph.outputs[position] = copy = Ops(graph).Identity(result)
         copy.type, copy.shape = result.type, result.shape
-    reserved = taken | {spec.name for spec in contract.outputs}
+    reserved = taken | {spec.name for spec in contract.file_outputs}
     for value in (value for node in nodes for value in node.outputs if value.name in reserved):
         value.name = f"{value.name}:inner"
     for spec, value in zip(contract.inputs, graph.inputs, strict=True):
         value.name = spec.name
-    for spec, value in zip(contract.outputs, graph.outputs, strict=True):
+    for spec, value in zip(contract.file_outputs, graph.outputs, strict=True):
         value.name = f"{spec.name}_out" if spec.name in taken else spec.name
 
 

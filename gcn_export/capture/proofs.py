@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import sympy
 
-from gcn_export.internals import FloorDiv, Mod, PythonMod, bounds_of
+from gcn_export.internals import FloorDiv, Max, Min, Mod, PythonMod, bounds_of
 
 Bounds = Mapping[Any, tuple[int, int]]
 """The least and the greatest value of each symbol."""
@@ -16,7 +17,10 @@ LONGEST_PERIOD = 256
 
 
 def holds(condition: Any, bounds: Bounds) -> bool:
-    return _by_intervals(condition, bounds) or _by_remainders(condition, bounds)
+    if _by_intervals(condition, bounds):
+        return True
+    plain = condition.replace(lambda each: isinstance(each, Min | Max), partial(_winner, bounds))
+    return (plain != condition and _by_intervals(plain, bounds)) or _by_remainders(plain, bounds)
 
 
 def furthest(start: int, end: int, is_proven: Callable[[int, int], bool]) -> int:
@@ -38,6 +42,15 @@ def furthest(start: int, end: int, is_proven: Callable[[int, int], bool]) -> int
 
 def _by_intervals(condition: Any, bounds: Bounds) -> bool:
     return bool(bounds_of(condition, bounds)[0])
+
+
+def _winner(bounds: Bounds, choice: Any) -> Any:
+    """The argument of a minimum or a maximum that it always is, as the 1 of `min(1, n)` in `x[1:]`."""
+    sign = 1 if isinstance(choice, Max) else -1
+    for own in choice.args:
+        if all(bounds_of(sympy.expand(sign * (own - a)), bounds)[0] >= 0 for a in choice.args):
+            return own
+    return choice
 
 
 def _by_remainders(condition: Any, bounds: Bounds) -> bool:

@@ -9,11 +9,13 @@ from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.overrides import TorchFunctionMode
 
 from gcn_export import internals
-from gcn_export.capture import diagonals, segments
+from gcn_export.capture import diagonals, extensions, recurrences, segments, substitutes
 from gcn_export.capture.diagnosis import Frozen
 from gcn_export.capture.observing import unobserved
+from gcn_export.capture.questions import Questions, remember_origin
 from gcn_export.capture.sparse import Sparse, SparseProxy, SparseSums, unsupported
 from gcn_export.internals import pytree
+from gcn_export.signature.blame import asking_frame, is_model_code
 
 _PRODUCTS = ("matmul", "mm", "spmm", "_sparse_mm")
 _FROM_DENSE = {
@@ -26,9 +28,9 @@ _FROM_DENSE = {
 class Rerouting(TorchFunctionMode):
     """`sizes` are the symbolic lengths that must stay so."""
 
-    def __init__(self, sizes: list[Any]) -> None:
+    def __init__(self, sizes: list[Any], questions: Questions) -> None:
         super().__init__()
-        self._sizes = sizes
+        self._sizes, self._questions = sizes, questions
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -40,18 +42,26 @@ class Rerouting(TorchFunctionMode):
             result = _on_sparse(func, args, kwargs)
         elif func in _FROM_DENSE:
             result = _from_dense(args[0], kwargs.get("layout") or _FROM_DENSE[func])
-        elif func in _REPLACEMENTS:
-            result = _REPLACEMENTS[func](*args, **kwargs)
+        elif func in (Tensor.__bool__, Tensor.is_nonzero, torch.is_nonzero):
+            return self._questions.about_tensor(args[0], asking_frame())
+        elif func is internals.assert_true:
+            return self._questions.assert_that(args[0].bool(), like=args[0])
+        elif replacement := _REPLACEMENTS.get(func) or extensions.replacement_of(func):
+            result = replacement(*args, **kwargs)
+            remember_origin(name, args, kwargs, result)
         else:
             with nullcontext() if _may_run_model_code(func, leaves) else unobserved():
                 result = func(*args, **kwargs)
             segments.propagate_row_ids(name, args, kwargs, result)
             diagonals.remember_diagonal(name, args, result)
+            remember_origin(name, args, kwargs, result)
         if not all(map(has_free_symbols, self._sizes)):
             raise Frozen(
                 f"uses {name}, which torch can trace for one size of input only",
                 "Replace that operation, or export with fixed_graph=True",
             )
+        if type(result) is torch.Size and is_model_code(asking_frame()):
+            return substitutes.Shape(result)
         return SparseProxy(result) if isinstance(result, Sparse | SparseSums) else result
 
 
@@ -119,6 +129,8 @@ _REPLACEMENTS: dict[Any, Any] = {
     internals.coo_to_csr: segments.offsets_of,
     **dict.fromkeys([torch.inverse, Tensor.inverse, torch.linalg.inv], diagonals.inverse),
     Tensor.fill_diagonal_: diagonals.fill_diagonal_,
+    **substitutes.SUBSTITUTES,
+    **recurrences.SUBSTITUTES,
     internals.segment_reduce: segments.segment_reduce,
     torch.repeat_interleave: segments.repeat_interleave,
     Tensor.repeat_interleave: segments.repeat_interleave,

@@ -29,10 +29,11 @@ def without_shortcuts(
     """`ranges`, each widened downwards for as long as the model's other path is only a shortcut."""
     subject, widened = subject.amended(size_ranges=ranges), {}
     for axis, span in ranges.items():
-        while shortest(axis) < span.least <= MOST_SHORT_LENGTHS:
+        while shortest(axis) < span.least <= MOST_SHORT_LENGTHS and span.step == 1:
             fixed = {**subject.contract.fixed_sizes, axis: span.least - 1}
             short = subject.amended(fixed_sizes=fixed)
-            if not _agrees(short, general, short.draw(37, 101, seed=0)):
+            is_general = general.guards.hold_at(axis, span.least - 1)
+            if not (is_general or _agrees(short, general, short.draw(37, 101, seed=0))):
                 break
             span = replace(span, least=span.least - 1)
         if span != SizeRange(shortest(axis)):
@@ -42,7 +43,7 @@ def without_shortcuts(
 
 def require_selections_may_be_empty(subject: ModelUnderTest, general: Trace) -> None:
     """No range can keep `x[mask]` from being empty, so a branch on that must be a shortcut."""
-    places = list(general.selections.values())
+    places = list(general.questions.selections.values())
     # Each trial costs a trace. So empty the first few selections one at a time, then one for each
     # further line that asks, and then all together.
     alone = {*range(len(places))[:MOST_SELECTIONS], *map(places.index, places)}
@@ -64,7 +65,7 @@ def _agrees(
     subject: ModelUnderTest, general: Trace, feeds: Feeds, emptied: Sequence[int] = ()
 ) -> bool:
     try:
-        other = trace(subject, feeds, emptied=emptied)
+        other = trace(subject, feeds, emptied=emptied, sides=general.questions.sides)
         needed = other.guards.ranges().items()
         results = [_run(each, feeds, emptied) for each in (general, other)]
     except (ExportError, RuntimeError, IndexError, ValueError):
@@ -80,7 +81,9 @@ def _same(a: Array, b: Array) -> bool:
 def _run(traced: Trace, feeds: Feeds, emptied: Sequence[int]) -> list[Array]:
     """The outputs at each of the `SCALES`, with the masks of the `emptied` selections all false."""
     module = traced.program.module(check_guards=False)
-    lengths = [length for number, length in enumerate(traced.selections) if number in emptied]
+    lengths = [
+        length for number, length in enumerate(traced.questions.selections) if number in emptied
+    ]
     masks = {mask for length in lengths for mask in _masks_behind(module, length)}
 
     class Unchecked(torch.fx.Interpreter):
@@ -92,7 +95,8 @@ def _run(traced: Trace, feeds: Feeds, emptied: Sequence[int]) -> list[Array]:
 
     def at(scale: float) -> Any:
         inputs = (torch.tensor(a * scale if a.dtype.kind == "f" else a) for a in feeds.values())
-        return Unchecked(module).run(*inputs, enable_io_processing=False)
+        outputs = Unchecked(module).run(*inputs, enable_io_processing=False)
+        return outputs[: len(outputs) - bool(traced.questions.checks)]
 
     with torch.no_grad():
         return [output.numpy(force=True) for output in pytree.tree_leaves(list(map(at, SCALES)))]

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from gcn_export import internals
 from gcn_export.capture.coalescing import coalesce
 from gcn_export.capture.diagnosis import Untraceable
-from gcn_export.capture.segments import offsets_of
+from gcn_export.capture.segments import offsets_of, repeat_interleave
 
 _TRANSPOSED = {torch.sparse_csr: torch.sparse_csc, torch.sparse_csc: torch.sparse_csr}
 _REDUCTIONS = {"mean": "mean", "max": "amax", "amax": "amax", "min": "amin", "amin": "amin"}
@@ -196,11 +196,35 @@ class Sparse:
         )
         return SparseSums(sums.unsqueeze(summed) if keepdim else sums)
 
-    def matmul(self, other: Any, reduce: str = "sum") -> Tensor:
+    def matmul(self, other: Any, reduce: str = "sum") -> Tensor | Sparse:
         if isinstance(other, Sparse):
-            raise unsupported("a product with another sparse matrix")
+            return self._times_sparse(other)
         if other.dim() == 1:
-            return self.matmul(other.unsqueeze(1), reduce).squeeze(1)
+            return self._times_dense(other.unsqueeze(1), reduce).squeeze(1)
+        return self._times_dense(other, reduce)
+
+    def index_select(self, dim: int, index: Tensor) -> Sparse:
+        shape = torch.Size([index.size(0), self.shape[dim]])
+        ones = self.entries.new_ones(index.shape)
+        selection = Sparse(torch.arange(index.size(0)), index, ones, shape, self.layout)
+        return self._times_sparse(selection.t()) if dim % 2 else selection._times_sparse(self)
+
+    def _times_sparse(self, other: Sparse) -> Sparse:
+        """Each entry (i, k) meets all those of row k, which lie together once they are merged."""
+        rows, middles, entries = self._summable
+        starts, columns, factors = coalesce(*other._summable)
+        offsets = offsets_of(starts, other.shape[0])
+        counts = (offsets[1:] - offsets[:-1])[middles]
+        left = repeat_interleave(counts)
+        right = torch.arange(left.size(0)) + (offsets[1:][middles] - counts.cumsum(0))[left]
+        shape, products = (
+            torch.Size([self.shape[0], other.shape[1]]),
+            entries[left] * factors[right],
+        )
+        return Sparse(rows[left], columns[right], products, shape, self.layout).coalesce()
+
+    def _times_dense(self, other: Tensor, reduce: str) -> Tensor:
+        internals.assume(self.shape[1] == other.size(-2))
         rows, columns, entries = self._summable if reduce == "sum" else self._stored
         messages = other.index_select(-2, columns) * entries.unsqueeze(1)
         out: Tensor = messages.new_zeros((*other.shape[:-2], self.shape[0], other.size(-1)))

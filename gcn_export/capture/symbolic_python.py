@@ -6,8 +6,9 @@ length of a capture, the modules that make such calls see versions of `int` and 
 
 import dis
 import sys
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
@@ -16,61 +17,41 @@ import torch
 from torch.fx.experimental.symbolic_shapes import (
     has_free_symbols,
     has_free_unbacked_symbols,
-    statically_known_true,
 )
 
 from gcn_export import internals
-from gcn_export.capture.diagnosis import Frozen
+from gcn_export.capture.diagnosis import Frozen, Untraceable
 from gcn_export.capture.memo import memoized
 from gcn_export.capture.observing import Observed
 from gcn_export.capture.pyg import is_normalization, traceable_version_of
-from gcn_export.signature.blame import is_model_code, locate_here, package_of
-from gcn_runtime.contract import MAX_LENGTH
-
-
-class Selections:
-    """Answers `if x[mask].numel() == 0` as for a selection that is not empty, and notes who asked.
-
-    PyG asks only to take shortcuts. The user's own branches are checked afterwards, for which the
-    selections with the numbers `emptied` get the other answer.
-    """
-
-    def __init__(self, emptied: Container[int]) -> None:
-        self.asked: dict[Any, str] = {}
-        self._emptied = emptied
-
-    def decide(self, condition: Any, caller: FrameType) -> bool | None:
-        if statically_known_true(condition) or statically_known_true(torch.sym_not(condition)):
-            return None
-        answer = _for_any_filled_size(condition)
-        if answer is None or package_of(caller) == "torch_geometric":
-            return answer
-        expression = internals.expression_of(condition)
-        (length,) = expression.free_symbols
-        self.asked.setdefault(length, locate_here())
-        is_empty = list(self.asked).index(length) in self._emptied
-        return bool(expression.subs(length, 0)) if is_empty else answer
+from gcn_export.capture.questions import Questions
+from gcn_export.capture.size_tests import general_answer
+from gcn_export.signature.blame import is_model_code
 
 
 @contextmanager
-def symbolic_python(eager: Observed, selections: Selections) -> Iterator[None]:
+def symbolic_python(eager: Observed, questions: Questions, *, may_freeze: bool) -> Iterator[None]:
     """`eager` is a run of the model, which shows whose code takes part."""
+    utilities = getattr(sys.modules.get("torch_geometric.utils"), "__dict__", {})
     with ExitStack() as patches:
         for code, namespace in eager.namespaces.items():
             calls = {op.argval for op in dis.get_instructions(code) if "NULL" in op.argrepr}
             for name in calls & {"int", "len"} - namespace.keys():
                 _shadow(patches, namespace, name, {"int": _Int, "len": _len}[name])
-            for name in calls:
-                if traceable := traceable_version_of(namespace.get(name)):
-                    _shadow(patches, namespace, name, traceable)
-                elif is_normalization(namespace.get(name)):
-                    _shadow(patches, namespace, name, memoized(namespace[name]))
+            # A function is called by its own name, or as an attribute of a module of PyG.
+            for holder, name in product([namespace, utilities], code.co_names):
+                if traceable := traceable_version_of(holder.get(name)):
+                    _shadow(patches, holder, name, traceable)
+                elif is_normalization(holder.get(name)):
+                    _shadow(patches, holder, name, memoized(holder[name]))
         patches.enter_context(internals.wrapping_cheb_norm(memoized))
         patches.enter_context(internals.without_segment_matmul())
         patches.enter_context(patch.object(torch.sparse, "FloatTensor", torch.sparse_coo_tensor))
-        patches.enter_context(_guarded(torch.SymBool, "__bool__", selections.decide))
+        patches.enter_context(_guarded(torch.SymBool, "__bool__", questions.about_sizes))
+        patches.enter_context(internals.answering_open_guards(general_answer))
+        refuse = _refuse_value if may_freeze else _refuse_number
         for conversion in ("__index__", "__int__", "__float__"):
-            patches.enter_context(_guarded(torch.SymInt, conversion, _refuse_number))
+            patches.enter_context(_guarded(torch.SymInt, conversion, refuse))
         yield
 
 
@@ -122,24 +103,16 @@ def _guarded(kind: type, method: str, decide: Callable[[Any, FrameType], bool | 
     return patch.object(kind, method, guarded, create=True)
 
 
-def _for_any_filled_size(condition: Any) -> bool | None:
-    """The answer to a question about one selection's length, if it is the same from 1 upwards."""
-    expression = internals.expression_of(condition)
-    depends_on_values = internals.example_value_of(condition) is None
-    if not (
-        len(expression.free_symbols) == 1
-        and depends_on_values
-        and internals.is_about_lengths(condition)
-    ):
-        return None
-    filled = dict.fromkeys(expression.free_symbols, (1, MAX_LENGTH))
-    least, most = internals.bounds_of(expression, filled)
-    return bool(least) if least == most else None
+def _refuse_value(size: torch.SymInt, caller: FrameType) -> None:
+    if has_free_unbacked_symbols(size):
+        raise Untraceable(
+            "turns a number that depends on the values in a tensor into a plain Python number",
+            "Use tensor operations in place of loops and `math`",
+        )
 
 
 def _refuse_number(size: torch.SymInt, caller: FrameType) -> None:
-    if has_free_unbacked_symbols(size):
-        return  # torch refuses these itself.
+    _refuse_value(size, caller)
     raise Frozen(
         "turns the size of an input into a plain Python number, which would freeze it",
         "Use tensor operations in place of loops and `math`, or export with fixed_graph=True",

@@ -16,6 +16,7 @@ from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from gcn_export.capture.coalescing import coalesce_node
 from gcn_export.capture.elementwise import ELEMENTWISE
+from gcn_export.capture.recurrences import RECURRENCES
 from gcn_export.capture.size_arithmetic import SIZE_ARITHMETIC
 from gcn_export.internals import aten_index, traced_tensor_of
 
@@ -104,6 +105,17 @@ def diagonal_scatter(
         raise NotImplementedError("only the main diagonal of the last two axes can be written")
     ids = op.Range(0, op.Squeeze(op.Shape(src, start=-1), [0]), 1)
     return op.Where(op.Equal(op.Unsqueeze(ids, [1]), ids), op.Unsqueeze(src, [-1]), self)
+
+
+def sort(self: Value, stable: bool | None = None, dim: int = -1, descending: bool = False) -> Value:
+    """`TopK` is stable by its spec: of equal values, the earlier comes first."""
+    dim %= len(self.shape)
+    length = op.Shape(self, start=dim, end=dim + 1)
+    if self.dtype != ir.DataType.BOOL:
+        return op.TopK(self, length, axis=dim, largest=int(descending))
+    keys = op.Cast(self, to=ir.DataType.INT32)
+    values, order = op.TopK(keys, length, axis=dim, largest=int(descending))
+    return op.CastLike(values, self), order
 
 
 def _reduced(
@@ -195,6 +207,7 @@ def _without_masks(indices: Sequence[Value]) -> list[Value]:
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     **ELEMENTWISE,
     **SIZE_ARITHMETIC,
+    **RECURRENCES,
     aten.index.Tensor: index,
     aten.index_put.default: index_put,
     aten.index_add.default: index_add,
@@ -203,5 +216,6 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.scatter_reduce.two: scatter_reduce,
     aten.diagonal_scatter.default: diagonal_scatter,
     aten.bincount.default: bincount,
+    aten.sort.stable: sort,
     torch.ops.gcn_export.coalesce.default: coalesce_node,
 }

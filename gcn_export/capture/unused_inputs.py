@@ -9,19 +9,36 @@ from gcn_export.ir.reading import dims, is_used, operands, same_shape
 from gcn_export.ir.rules import Refused, rule
 from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.conventions import MATRIX_NAME
-from gcn_runtime.contract import STRUCTURE_ROLES, Role
+from gcn_runtime.contract import STRUCTURE_ROLES, Argument, Role
 
 
 def without_unused_inputs(subject: ModelUnderTest, graph: ir.Graph) -> ModelUnderTest:
     """Drop them from the graph and the contract, or refuse if that would change the result."""
-    main = {spec.name for spec in subject.inputs if spec.role in {Role.FEATURES, *STRUCTURE_ROLES}}
+    main = {
+        spec.name
+        for spec in subject.inputs
+        if spec.role in {Role.FEATURES, Role.RELATION, *STRUCTURE_ROLES}
+    }
     measure_a_main_input.apply(graph, main=main)
-    unused = [value for value in graph.inputs if not is_used(value)]
-    feeds, other = subject.draw(41, 150, seed=1), subject.draw(41, 150, seed=2)
+    # An input that alone says how many nodes there are stays, so that ids can be held to it.
+    needed = {axis for spec in subject.inputs for ids in spec.ids for axis in ids.axes}
+    needed -= {
+        a for s, v in zip(subject.inputs, graph.inputs, strict=True) if is_used(v) for a in s.shape
+    }
+    specs = dict(zip(graph.inputs, subject.inputs, strict=True))
+    unused = [v for v in graph.inputs if not is_used(v) and needed.isdisjoint(specs[v].shape)]
+    feeds, other = (
+        subject.accepted(41, 150, seed=1) if unused else {},
+        subject.draw(41, 150, seed=2),
+    )
     for value in unused:
         name = value.name or ""
-        changed = {**feeds, name: np.resize(other[name], feeds[name].shape)}
-        pairs = zip(subject.run(feeds), subject.run(changed), strict=True)
+        has_limits = any(spec.name == name and spec.ids for spec in subject.inputs)
+        values = (
+            feeds[name] if has_limits and other[name].shape != feeds[name].shape else other[name]
+        )
+        changed = subject.answer({**feeds, name: np.resize(values, feeds[name].shape)})
+        pairs = zip(subject.run(feeds), changed or (), strict=False)
         if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
             raise ExportError(
                 f"The file's output would ignore {name}, which the model uses: the trace lost it. "
@@ -29,7 +46,12 @@ def without_unused_inputs(subject: ModelUnderTest, graph: ir.Graph) -> ModelUnde
                 "Keep every step from the input to the output in torch operations."
             )
         graph.inputs.remove(value)
-    return subject.without(value.name or "" for value in unused)
+    names = {value.name or "" for value in unused}
+    arguments = (
+        Argument(each.path, "ignored") if each.names and names >= {*each.names} else each
+        for each in subject.contract.arguments
+    )
+    return subject.without(names).amended(arguments=tuple(arguments))
 
 
 @rule("Shape")

@@ -16,7 +16,7 @@ TIMED_RUNS = 7
 
 
 def notes_on(subject: ModelUnderTest, report: Report) -> tuple[str, ...]:
-    contract, notes = subject.contract, []
+    contract, notes = subject.contract, [*report.notes]
     if contract.expects_normalized:
         notes.append(
             "The example's matrix looks already normalised, and the file expects it that way. "

@@ -11,7 +11,7 @@ from gcn_export.errors import ExportError
 from gcn_export.ir.marks import LABEL
 from gcn_export.ir.serializing import serialized
 from gcn_runtime import __version__
-from gcn_runtime.contract import METADATA_KEY, Contract
+from gcn_runtime.contract import METADATA_KEY, Contract, Role
 from gcn_runtime.engines.providers import onnxruntime
 
 IR_VERSION = 10
@@ -26,7 +26,7 @@ def stamp(model: ir.Model, contract: Contract) -> bytes:
     operators = sorted({node.op_type for node in graph.all_nodes()})
     _require_fit(graph, contract, operators)
     for spec, value in zip(
-        contract.inputs + contract.outputs, [*graph.inputs, *graph.outputs], strict=True
+        contract.inputs + contract.file_outputs, [*graph.inputs, *graph.outputs], strict=True
     ):
         value.shape = ir.Shape([contract.fixed_sizes.get(axis, axis) for axis in spec.shape])  # type: ignore[arg-type]
     common.ClearMetadataAndDocStringPass()(model)  # torch's notes hold paths and source lines.
@@ -57,7 +57,7 @@ def _require_fit(graph: ir.Graph, contract: Contract, operators: list[str]) -> N
     # Ids and masks that change with each call can need any of them.
     if (
         contract.fixed_graph
-        and (takes_only_floats or len(contract.inputs) == 1)
+        and (takes_only_floats or [spec.role for spec in contract.inputs] == [Role.FEATURES])
         and (left := NOT_ON_ACCELERATORS.intersection(operators))
     ):
         places = sorted({node.name or "" for node in graph.all_nodes() if node.op_type in left})

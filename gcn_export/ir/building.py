@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from gcn_export.ir.reading import same_size
+from gcn_runtime.contract import Array
 
 DOMAIN = "gcn_export"
 """The domain of `Aggregate` and `Coalesce`, the two operators that no finished file holds."""
@@ -56,7 +57,11 @@ class Ops:
         array = np.asarray(value)
         if array.dtype.kind == "i" and not isinstance(value, np.ndarray | np.generic):
             array = array.astype(np.int64)  # Before numpy 2, Windows would choose int32.
-        tensor = ir.tensor(array.astype(np.float32) if array.dtype == np.float64 else array)
+        return self.exactly(array.astype(np.float32) if array.dtype == np.float64 else array)
+
+    def exactly(self, array: Array) -> ir.Value:
+        """A constant of the array's own type."""
+        tensor = ir.tensor(array)
         (output,) = self.node("Constant", [], {"value": tensor})
         output.const_value, output.shape, output.dtype = tensor, tensor.shape, tensor.dtype  # type: ignore[assignment]
         return output

@@ -76,3 +76,13 @@ def downstream(
         ):
             reached.update(node.outputs)
     return reached
+
+
+def upstream(graph: ir.Graph, results: Sequence[ir.Value]) -> set[ir.Node]:
+    """The nodes that `results` are computed by."""
+    wanted, found = set(results), set()
+    for node in reversed(graph):
+        if not wanted.isdisjoint(node.outputs):
+            found.add(node)
+            wanted.update(reads(node))
+    return found

@@ -4,11 +4,13 @@ Tiles cost some hundred operators, more than a molecule is worth. A choice at th
 than one in each layer, and OpenVINO miscomputes some operators that follow an `If`.
 """
 
+from functools import reduce
+
 import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
 from gcn_export.lowering import costs
-from gcn_runtime.contract import Contract, find_axis
+from gcn_runtime.contract import Contract, edge_axes, find_axis
 
 
 def choose_by_size(
@@ -18,7 +20,8 @@ def choose_by_size(
     inputs = [ir.Value(name=v.name, type=v.type, shape=v.shape) for v in plain.inputs]
     graph = ir.Graph(inputs, [], nodes=[], opset_imports=plain.opset_imports, name=plain.name)
     ops = Ops(graph)
-    edges = _length(ops, contract, inputs, "edges") or ops.Size(inputs[0])
+    lists = [_length(ops, contract, inputs, axis) for axis in edge_axes(contract.inputs)]
+    edges = reduce(ops.Max, filter(None, lists)) if lists else ops.Size(inputs[0])
     larger = _branch(tiled, "tiled", inputs)
     if dense is not None:
         checked = _or_else(_branch(dense, "dense", inputs), _branch(plain, "not_finite", inputs))

@@ -7,6 +7,7 @@ from gcn_export.ir.canonical import eliminate_common_subexpressions
 from gcn_export.ir.reading import dims
 from gcn_export.lowering.by_size import choose_by_size
 from gcn_export.lowering.dense import lower_to_matrices
+from gcn_export.lowering.empty_recurrences import fill_empty_batch
 from gcn_export.lowering.filters import lower_filters
 from gcn_export.lowering.fixed.matrix import nodes_on_finite_values
 from gcn_export.lowering.fixed.precompute import precompute
@@ -15,14 +16,20 @@ from gcn_export.lowering.narrow_bias import add_bias_by_product
 from gcn_export.lowering.negative_ids import count_ids_from_front
 from gcn_export.lowering.plain import lower_to_scatter, scatter_onto_addend
 from gcn_export.lowering.sorting import lower_coalesce
+from gcn_export.lowering.tiled.messages import defer_messages
 from gcn_export.lowering.tiled.tiles import lower_to_tiles
-from gcn_runtime.contract import Contract, find_axis
+from gcn_runtime.contract import Contract, find_axis, node_sets
 
 
 def lowered(aggregates: ir.Model, contract: Contract, *, may_move_nans: bool) -> ir.Model:
     """A copy of the model that holds standard operators only."""
     model = aggregates.clone()
     precompute(model, _lower_plainly)
+    fill_empty_batch.apply(model.graph)
+    for side in list(model.graph.subgraphs()):  # Of the model's own branches.
+        fill_empty_batch.apply(side)
+        lower_coalesce.apply(side)
+        lower_filters(side, many_rows=False)
     densifiable = nodes_on_finite_values(model.graph) if may_move_nans else set()
     lower_known_graph.apply(model.graph, densifiable=densifiable)
     if contract.fixed_graph and contract.target == "cpu":
@@ -34,29 +41,35 @@ def lowered(aggregates: ir.Model, contract: Contract, *, may_move_nans: bool) ->
     wrapped = model.clone()
     count_ids_from_front.apply(wrapped.graph)
     eliminate_common_subexpressions(wrapped)
-    dense, tiled = _with_matrices(wrapped.clone(), contract), _with_tiles(wrapped)
+    dense, tiled = _with_matrices(wrapped.clone(), contract), _with_tiles(wrapped, contract)
     _lower_plainly(model)
     model.graph = choose_by_size(contract, widths, model.graph, tiled, dense)
     eliminate_common_subexpressions(model)
     return model
 
 
-def _with_tiles(model: ir.Model) -> ir.Graph:
+def _with_tiles(model: ir.Model, contract: Contract) -> ir.Graph:
+    counts = [_length(model, contract, axis) for axis in node_sets(contract.inputs)]
+    deferred = defer_messages(model.graph, counts)
+    lower_to_tiles.apply(model.graph, plans={}, deferred=deferred)
     add_bias_by_product.apply(model.graph)
-    lower_to_tiles.apply(model.graph, plans={})
     _lower_plainly(model, many_rows=True)
     return model.graph
 
 
 def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
-    place = find_axis(contract.inputs, "nodes")
-    if place is None or find_axis(contract.inputs, "edges") is None:
+    nodes = _length(model, contract, "nodes")
+    if nodes is None or _length(model, contract, "edges") is None:
         return None
-    number, axis = place
-    if not lower_to_matrices(model.graph, nodes=dims(model.graph.inputs[number])[axis]):
+    if not lower_to_matrices(model.graph, nodes=nodes):
         return None
     _lower_plainly(model, many_rows=True)
     return model.graph
+
+
+def _length(model: ir.Model, contract: Contract, axis: str) -> object:
+    place = find_axis(contract.inputs, axis)
+    return place and dims(model.graph.inputs[place[0]])[place[1]]
 
 
 def _lower_plainly(model: ir.Model, *, many_rows: bool = False) -> None:

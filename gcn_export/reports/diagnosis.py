@@ -84,7 +84,7 @@ def _of_failures(report: Results) -> Diagnosis:
             f"on {failures[0].case!r}, {failures[0].reason}", "Replay that graph, as given below."
         )
     is_example_right = not any(check.case == "the example" for check in failures)
-    where = f"for {_listed(measured)}" + ", though not for the example" * is_example_right
+    where = f"for {outputs_in(measured)}" + ", though not for the example" * is_example_right
     if report.is_export:
         step = (
             "If that module acts otherwise while it is traced, remove the difference. If not, this "
@@ -97,6 +97,6 @@ def _of_failures(report: Results) -> Diagnosis:
     return Diagnosis(f"this is more than float32 rounding: outputs differ{onwards} {where}", step)
 
 
-def _listed(checks: list[Check]) -> str:
+def outputs_in(checks: list[Check]) -> str:
     names = list(dict.fromkeys(repr(check.case) for check in checks))
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,6 +1,5 @@
-"""Reading a model and its example: what goes in, what comes out, and which axes may vary."""
+"""The user's model as a function of named tensors, which can be run on others than the example."""
 
 from gcn_export.signature.model_under_test import ModelUnderTest
-from gcn_export.signature.reading import read_signature
 
-__all__ = ["ModelUnderTest", "read_signature"]
+__all__ = ["ModelUnderTest"]

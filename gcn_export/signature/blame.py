@@ -40,6 +40,14 @@ def locate(frames: Iterable[tuple[FrameType, int]]) -> str:
     return f"{modules[-1] if modules else frame.f_code.co_name} ({place}: `{source}`)"
 
 
+def asking_frame() -> FrameType:
+    """The frame that made the present call to torch, from beyond the modes that pass it on."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name in ("__torch_function__", "handle_torch_function"):
+        frame = frame.f_back
+    return frame
+
+
 def locate_here() -> str:
     return locate(reversed([*traceback.walk_stack(sys._getframe())]))
 

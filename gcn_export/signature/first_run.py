@@ -12,9 +12,23 @@ from torch.overrides import TorchFunctionMode
 from gcn_export.errors import ExportError
 from gcn_export.internals import pytree
 from gcn_export.signature.blame import first_line, locate, locate_here
-from gcn_export.signature.model_under_test import flat_outputs
+from gcn_export.signature.results import flat_outputs
 from gcn_export.signature.template import Template
 from gcn_export.signature.working_copy import duplicate
+
+_HALVES = (torch.bfloat16, torch.float16)
+
+
+class _Unreadable:
+    """Stands for a number, to show whether the model looks at it."""
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError
+
+    def __bool__(self) -> bool:
+        raise TypeError
+
+    __hash__ = None  # type: ignore[assignment]
 
 
 class _Watcher(TorchFunctionMode):
@@ -25,24 +39,37 @@ class _Watcher(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.touched.update(map(id, pytree.tree_leaves((args, kwargs))))
+        if func in (torch.autograd.grad, torch.autograd.backward, Tensor.backward):
+            raise ExportError(
+                f"Cannot export {locate_here()}.\nIt takes a gradient with autograd, and a file "
+                "only runs forwards.\nWrite the derivative out as tensor operations, or return "
+                "the value and differentiate it outside the file."
+            )
         before = torch.get_rng_state()
         result = func(*args, **kwargs or {})
+        if torch.is_autocast_enabled("cpu") and getattr(result, "dtype", None) in _HALVES:
+            raise ExportError(
+                f"Cannot export {locate_here()}.\nIt runs under autocast, in {result.dtype}, and "
+                "a file computes in float32.\nTurn autocast off for the export. For a smaller "
+                'file, pass precision="fp16".'
+            )
         if self.random_at is None and not torch.equal(before, torch.get_rng_state()):
             self.random_at = locate_here()
         return result
 
 
 def first_run(model: nn.Module, template: Template) -> tuple[Any, list[str]]:
-    """The model's result on the example, and the names of the leaves that it reads."""
+    """The model's result on the example, and the names of the leaves and numbers that it reads."""
 
     def run(watcher: _Watcher, emptied: Collection[str] = ()) -> tuple[Any, list[str]]:
         leaves = {
             name: _emptied(leaf) if name in emptied else _private(leaf)
             for name, leaf in template.leaves.items()
         }
+        numbers = {name: _Unreadable() for name in template.numbers if name in emptied}
         private = duplicate(model)
         with torch.no_grad(), warnings.catch_warnings(action="ignore"), watcher:
-            result = template.call(private, leaves)
+            result = template.call(private, leaves | numbers)
         watcher.touched.update(map(id, pytree.tree_leaves(result)))
         return result, [name for name, leaf in leaves.items() if id(leaf) not in watcher.touched]
 
@@ -61,11 +88,14 @@ def first_run(model: nn.Module, template: Template) -> tuple[Any, list[str]]:
                 f"{watcher.random_at} draws random numbers in eval mode, so no file can match it. "
                 "For dropout, pass training=self.training."
             )
+        untouched += [name for name in template.numbers if name in template.attributes]
         # Some readers escape the watcher, such as legacy constructors and C++ extensions.
         if untouched and not is_same_without(untouched):
             untouched = [name for name in untouched if is_same_without([name])]
-    template.leaves.update({name: _emptied(template.leaves[name]) for name in untouched})
-    return result, [name for name in template.leaves if name not in untouched]
+    template.leaves.update(
+        {n: _emptied(leaf) for n, leaf in template.leaves.items() if n in untouched}
+    )
+    return result, [name for name in template.paths if name not in untouched]
 
 
 def _private(leaf: Tensor) -> Tensor:

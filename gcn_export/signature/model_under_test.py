@@ -6,23 +6,32 @@ import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gcn_export.errors import ExportError
-from gcn_export.internals import pytree
-from gcn_export.signature.roles import SparseInput
+from gcn_export.signature.results import flat_outputs
 from gcn_export.signature.template import Template, graph_count
 from gcn_export.signature.working_copy import duplicate, moved
 from gcn_models.adjacency import EdgeList, Matrix
 from gcn_models.normalization import normalize_rows, row_mean, symmetric
 from gcn_runtime.contract import Array, Contract, Feeds, Role, TensorSpec, find_role
-from gcn_runtime.serving.synthetic import draw_inputs, random_edges
+from gcn_runtime.serving.synthetic import draw_inputs
 
 NORMALIZATIONS = {"symmetric": symmetric, "row": row_mean}
+
+
+@dataclass(frozen=True)
+class SparseInput:
+    """A sparse matrix argument, and the inputs of the file that stand for it."""
+
+    edges: str
+    weights: str | None
+    layout: torch.layout
+    shape: tuple[int | str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,10 @@ class ModelUnderTest:
     """Integer arguments of the model that follow the length of an axis."""
     in_float64: tuple[nn.Module, Feeds] | None = None
     """The model and all of the example as they were given, if either holds float64."""
+    tidy_by: Literal[0, 1] | None = None
+    """If it rejects untidy graphs, the end by which generated edges are sorted."""
+    remarks: tuple[str, ...] = ()
+    """What was found out on the way, for the report."""
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -89,12 +102,14 @@ class ModelUnderTest:
 
     def draw(self, nodes: int, edges: int | Array, seed: int, **sizes: int) -> Feeds:
         """Random inputs on the given edges, or on that many random ones."""
-        random = np.random.RandomState(seed)
-        count = edges if isinstance(edges, int) else edges.shape[1]
-        sizes = self.contract.sizes_near({"nodes": nodes, "edges": count, **sizes})
-        if isinstance(edges, int):
-            edges = random_edges(sizes["nodes"], sizes["edges"], random)
-        return draw_inputs(self.inputs, edges % sizes["nodes"], sizes, random)
+        given = None if isinstance(edges, int) else edges
+        wanted = {"nodes": nodes, "edges": edges if isinstance(edges, int) else edges.shape[1]}
+        return draw_inputs(self.contract, wanted | sizes, seed, edges=given, tidy_by=self.tidy_by)
+
+    def accepted(self, nodes: int, edges: int, seed: int) -> Feeds:
+        """Such random inputs if the model takes them, and else the example."""
+        feeds = self.draw(nodes, edges, seed)
+        return self.example if self.answer(feeds) is None else feeds
 
     def run(
         self,
@@ -138,9 +153,11 @@ class ModelUnderTest:
         if self.contract.normalize and not self.sparse and find_role(self.specs, Role.EDGES):
             tensors.update(self._normalized_edge_list(tensors, sizes["nodes"]))
         for name, entry in self.sparse.items():
-            tensors[name] = self._sparse_matrix(entry, tensors, sizes["nodes"])
-        if "graphs" in self.counts.values() and (batch := find_role(self.specs, Role.BATCH)):
-            sizes.setdefault("graphs", graph_count(tensors[batch.name]))
+            shape = [sizes[axis] if isinstance(axis, str) else axis for axis in entry.shape]
+            tensors[name] = self._sparse_matrix(entry, tensors, shape)
+        if "graphs" in self.counts.values() and "graphs" not in sizes:
+            batches = (tensors[spec.name] for spec in self.specs if spec.role is Role.BATCH)
+            sizes["graphs"] = reduce(torch.sym_max, map(graph_count, batches))
         return {
             **tensors,
             **{name: sizes[axis] for name, axis in self.counts.items() if axis in sizes},
@@ -150,13 +167,13 @@ class ModelUnderTest:
         normalize = self.contract.normalize
         return NORMALIZATIONS[normalize](graph.plus_identity()) if normalize else graph
 
-    def _sparse_matrix(self, entry: SparseInput, tensors: dict[str, Tensor], nodes: int) -> Tensor:
+    def _sparse_matrix(
+        self, entry: SparseInput, tensors: dict[str, Tensor], shape: list[int]
+    ) -> Tensor:
         weights = tensors.pop(entry.weights) if entry.weights else None
-        graph = self._normalized(_edge_list(tensors.pop(entry.edges), weights, nodes))
+        graph = self._normalized(_edge_list(tensors.pop(entry.edges), weights, shape[0]))
         entries = torch.stack([graph.target, graph.source])
-        matrix = torch.sparse_coo_tensor(
-            entries, graph.weight, (nodes, nodes), check_invariants=True
-        )
+        matrix = torch.sparse_coo_tensor(entries, graph.weight, shape, check_invariants=True)
         return matrix.coalesce().to_sparse(layout=entry.layout)
 
     def _normalized_edge_list(self, tensors: dict[str, Tensor], nodes: int) -> dict[str, Tensor]:
@@ -174,29 +191,3 @@ def _edge_list(edges: Tensor, weights: Tensor | None, nodes: int) -> EdgeList:
     if weights is None:
         weights = torch.ones(edges.size(1), device=edges.device)
     return EdgeList(edges[0], edges[1], weights, nodes)
-
-
-def flat_outputs(result: Any) -> tuple[list[str], list[Tensor]]:
-    """The names and the tensors of what a model returned. Nested results are flattened."""
-    entries = pytree.tree_flatten_with_path(
-        dict(result) if isinstance(result, Mapping) else result
-    )[0]
-    for path, value in entries:
-        if not isinstance(value, Tensor) or value.layout != torch.strided:
-            kind = "sparse tensor" if isinstance(value, Tensor) else type(value).__name__
-            raise ExportError(
-                f"The model's result{pytree.keystr(path)} is a {kind}. "
-                "Return dense tensors only: one, a tuple or a dict."
-            )
-    keys = [
-        "_".join(str(getattr(k, "key", getattr(k, "idx", k))).strip(".") for k in path)
-        for path, _ in entries
-    ]
-    names = keys if isinstance(result, Mapping) else [f"output_{key}".rstrip("_") for key in keys]
-    return names, [value for _, value in entries]
-
-
-def form_of(result: Any) -> Literal["array", "tuple", "dict"]:
-    if isinstance(result, Tensor):
-        return "array"
-    return "dict" if isinstance(result, Mapping) else "tuple"

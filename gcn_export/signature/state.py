@@ -18,7 +18,7 @@ from gcn_export.errors import ExportError
 from gcn_export.internals import MODULE_TABLES, write_count
 from gcn_export.signature.model_under_test import ModelUnderTest
 from gcn_export.signature.working_copy import dense_parts, duplicate
-from gcn_runtime.contract import ID_ROLES, STRUCTURE_ROLES, Feeds, Role
+from gcn_runtime.contract import EDGE_ROLES, STRUCTURE_ROLES, Feeds, Role, TensorSpec
 
 _TORCHS_OWN = vars(nn.Module()).keys() - set(MODULE_TABLES)
 
@@ -156,18 +156,27 @@ def _other_values(subject: ModelUnderTest) -> Feeds:
     random, feeds = np.random.RandomState(0), dict(subject.example)
     for spec in (spec for spec in subject.inputs if spec.role in (Role.FEATURES, Role.VALUES)):
         values = feeds[spec.name]
-        if spec.dtype == "float32":
+        if spec.dtype == "float32" and not spec.ids:
             spread = random.uniform(-9 * spec.signed, 9, values.shape)
             feeds[spec.name] = np.asarray(spread * (1 + np.abs(values)), np.float32)
         else:
-            feeds[spec.name] = np.roll(values, 1, 0) if values.ndim else values
+            feeds[spec.name] = np.roll(values, 1, _row_axis(spec)) if values.ndim else values
     return feeds
+
+
+def _row_axis(spec: TensorSpec) -> int:
+    has_columns = any(ids.column is not None for ids in spec.ids)
+    return int(has_columns and spec.column_axis == 0)
 
 
 def _other_graph(subject: ModelUnderTest) -> Feeds:
     """The example with its edges' ends moved on by one place."""
     feeds = dict(subject.example)
     for spec in subject.inputs:
-        if spec.role in (ID_ROLES | STRUCTURE_ROLES) - {Role.TARGETS}:
-            feeds[spec.name] = np.roll(feeds[spec.name], 1)
+        if spec.role in {*EDGE_ROLES, *STRUCTURE_ROLES, Role.NODE_IDS} - {Role.TARGETS}:
+            # Columns with limits of their own must keep their values.
+            columns = [spec.place_of(ids) for ids in spec.ids if ids.column is not None]
+            moved, place = feeds[spec.name].copy(), next(iter(columns), ...)
+            moved[place] = np.roll(moved[place], 1)
+            feeds[spec.name] = moved
     return feeds

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from gcn_export.errors import ExportError
 from gcn_export.internals import turn_off_cache, uncompiled
 from gcn_export.signature.blame import first_line
+from gcn_export.signature.foreign import require_python_code
 from gcn_runtime import InputError
 
 
@@ -19,13 +20,15 @@ def working_copy(model: nn.Module, *, keep_float64: bool = False) -> nn.Module:
     """A float32 copy on the CPU, in eval mode, with its layers' caches off."""
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+    require_python_code(model)
     for name in (name for name, weight in model.named_parameters() if nn.parameter.is_lazy(weight)):
         raise ExportError(
             f"{name} is lazy and has no values yet. Load the weights, or run the model once."
         )
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
-    private = duplicate(uncompiled(model)).eval()
+    private = duplicate(uncompiled(model))
+    private.eval()  # A model's own `train` need not return it.
     if not keep_float64:
         _change_attributes(private.float(), lambda t: t.float() if t.is_floating_point() else t)
     for module in moved(private, "cpu").modules():

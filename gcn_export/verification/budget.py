@@ -7,6 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from gcn_export.signature import ModelUnderTest
+from gcn_export.signature.working_copy import dense_parts
 from gcn_runtime.contract import Feeds
 
 LARGE_NODES, LARGE_EDGES = 10_000, 400_000
@@ -65,7 +66,18 @@ def _tensor_sizes(subject: ModelUnderTest, feeds: Feeds) -> list[int]:
             result = func(*args, **kwargs or {})
             if isinstance(result, torch.Tensor) and result.layout == torch.strided:
                 sizes.append(result.numel())
+            elif len(args) == 2 and all(map(_is_sparse, args)):
+                sizes.append(_entries(args[0]) * _entries(args[1]) // max(args[1].size(0), 1))
             return result
 
     subject.run(feeds, mode=Meter())
     return sizes
+
+
+def _is_sparse(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout != torch.strided
+
+
+def _entries(matrix: torch.Tensor) -> int:
+    """For a product of two sparse matrices, a file holds each pair of entries that meet."""
+    return dense_parts(matrix)[1].numel()

@@ -15,16 +15,28 @@ from gcn_export.verification.budget import (
     affordable_batch,
     affordable_shares,
 )
+from gcn_export.verification.example_cases import large_variation, variations
 from gcn_export.verification.magnitudes import at_other_magnitudes
+from gcn_export.verification.rearranging import length_of
 from gcn_runtime import InputError, read_graph
-from gcn_runtime.contract import STRUCTURE_ROLES, Array, Feeds, Role, find_axis, find_role
+from gcn_runtime.contract import (
+    STRUCTURE_ROLES,
+    Array,
+    Feeds,
+    Role,
+    edge_axes,
+    find_role,
+    node_sets,
+)
 from gcn_runtime.files.readers.npz import read_arrays
+from gcn_runtime.graph.arrays import has_negatives
 from gcn_runtime.graph.edges import edges_of
 from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.synthetic import random_edges
 
 LIKE_THE_EXAMPLE = "features like the example's"
 HUB_NODES = 5_000
+MOST_OTHER_ROWS, MOST_EMPTIED = 40, 2
 TINY_EDGES, DENSE_EDGES = 24, 9_000  # Our files compute such graphs in ways of their own.
 
 
@@ -34,6 +46,8 @@ class Case:
     feeds: Feeds
     nodes: int | None
     edges: Array | None
+    """The edges of the one graph, if the model takes one."""
+    edge_count: int | None
     repeated: bool = False
     """Whether to run it again and again on several threads."""
     is_extreme: bool = False
@@ -41,12 +55,14 @@ class Case:
 
     @classmethod
     def of(cls, subject: ModelUnderTest, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
-        nodes = subject.contract.fixed_sizes.get("nodes")
-        if place := find_axis(subject.inputs, "nodes"):
-            number, axis = place
-            nodes = feeds[subject.inputs[number].name].shape[axis]
-        graph = edges_of(subject.inputs, feeds)
-        return cls(name, feeds, nodes, None if graph is None else graph[0], repeated)
+        specs, nodes = subject.inputs, subject.contract.fixed_sizes.get("nodes")
+        if sets := node_sets(specs):
+            nodes = sum(length_of(specs, feeds, axis) for axis in sets)
+        graph = edges_of(specs, feeds)
+        edges = None if graph is None else graph[0]
+        counts = [length_of(specs, feeds, axis) for axis in edge_axes(specs)]
+        count = sum(counts) if counts else None if edges is None else edges.shape[1]
+        return cls(name, feeds, nodes, edges, count, repeated)
 
     def on(self, subject: ModelUnderTest, feeds: Feeds) -> "Case":
         return replace(
@@ -60,11 +76,9 @@ class Case:
 
     @property
     def degrees(self) -> Array | None:
-        return None if self.edges is None else np.bincount(self.edges[1], minlength=self.nodes or 0)
-
-    @property
-    def edge_count(self) -> int | None:
-        return None if self.edges is None else int(self.edges.shape[1])
+        if self.edges is None or has_negatives(self.edges):
+            return None
+        return np.bincount(self.edges[1], minlength=self.nodes or 0)
 
 
 def users_cases(subject: ModelUnderTest, graphs: Sequence[Any]) -> list[Case]:
@@ -78,15 +92,16 @@ def users_cases(subject: ModelUnderTest, graphs: Sequence[Any]) -> list[Case]:
 
 def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
     random = np.random.RandomState(seed)
-    others = {a for spec in subject.inputs for a in spec.shape if isinstance(a, str)} - {
-        "nodes",
-        "edges",
-    }
+    specs = subject.inputs
+    graph_axes = {"nodes", "edges", *node_sets(specs), *edge_axes(specs)}
+    others = sorted({axis for spec in specs for axis in spec.named_axes} - graph_axes)
+    lists = [axis for axis in others if axis not in ("batch", "graphs")]
 
     def case(
         name: str, nodes: int, edges: int | Array, repeated: bool = False, **sizes: Any
     ) -> Case:
-        feeds = subject.draw(nodes, edges, random.randint(2**31), **sizes)
+        longer = {axis: random.randint(2, 3 + min(nodes, MOST_OTHER_ROWS)) for axis in lists}
+        feeds = subject.draw(nodes, edges, random.randint(2**31), **longer | sizes)
         return Case.of(subject, name, feeds, repeated)
 
     def extremes(usual: Case) -> Iterator[Case]:
@@ -95,13 +110,16 @@ def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
 
     def range_ends(share: float) -> Iterator[Case]:
         for axis, span in subject.contract.size_ranges.items():
-            affordable = LARGE_EDGES * share if axis == "edges" else 4 * LARGE_NODES * share**2
+            affordable = (
+                LARGE_EDGES * share if axis in edge_axes(specs) else 4 * LARGE_NODES * share**2
+            )
             for word, size in (("fewest", span.least), ("most", span.most)):
                 if size and (word == "fewest" or size <= affordable):
                     sizes: dict[str, Any] = {"nodes": 50, "edges": 200, axis: size}
                     yield case(f"the {word} {axis} allowed", **sizes)
 
-    if not any(spec.role in STRUCTURE_ROLES for spec in subject.inputs):
+    yield from (Case.of(subject, name, feeds) for name, feeds in variations(subject, seed))
+    if not any(spec.role in {*STRUCTURE_ROLES, Role.RELATION} for spec in specs):
         most = affordable_batch(subject, subject.draw(1, 0, seed, **dict.fromkeys(others, 1)))
         usual: dict[str, Any] = dict.fromkeys(others, 2) if most < 7 else {}
         yield _like_the_example(subject, case(LIKE_THE_EXAMPLE, 50, 200, **usual), random)
@@ -111,6 +129,9 @@ def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
             yield case(name, size, 0, repeated=size == most, **sizes)
         yield from extremes(case("", 30, 0, **usual))
         yield from range_ends(0.1)
+        if any(spec.role is Role.BATCH for spec in specs):
+            share = min(affordable_shares(subject).in_time, 0.2)
+            yield case("many graphs", max(int(LARGE_NODES * share), 64), 0, graphs=40)
         return
 
     yield _like_the_example(subject, case(LIKE_THE_EXAMPLE, 50, 200), random)
@@ -120,12 +141,21 @@ def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
     ring = np.stack([np.arange(30), np.roll(np.arange(30), 1)])
     both_ways = np.concatenate([sparse, ring, sparse[::-1], ring[::-1]], axis=1)
     loops = np.tile(random.choice(30, 12, replace=False), (2, 1))
-    alone = subject.amended(size_ranges={}).draw(
+    untidy = replace(subject, tidy_by=None)
+    alone = untidy.amended(size_ranges={}).draw(
         1, none, seed, **dict.fromkeys({*others, "graphs"}, 1)
     )
     yield Case.of(subject, "one node", alone)
-    ranges = {axis: span for axis, span in subject.contract.size_ranges.items() if axis != "edges"}
-    yield Case.of(subject, "no edges", subject.amended(size_ranges=ranges).draw(6, none, seed))
+    ranges = {
+        axis: span
+        for axis, span in subject.contract.size_ranges.items()
+        if axis not in edge_axes(specs)
+    }
+    yield Case.of(subject, "no edges", untidy.amended(size_ranges=ranges).draw(6, none, seed))
+    for axes in (edge_axes(specs), node_sets(specs)):
+        for axis in [axis for axis in axes[1:] if subject.varies(axis)][:MOST_EMPTIED]:
+            emptied: dict[str, Any] = {axis: 0}
+            yield case(f"no {axis}", 30, 200, **emptied)
     yield case("one edge", 3, np.array([[2], [1]]))
     yield case("tiny", 9, random_edges(7, TINY_EDGES, random) + 1)
     yield case("undirected", 30, np.unique(both_ways, axis=1))
@@ -148,6 +178,8 @@ def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
     large = random_edges(nodes, nodes * (LARGE_EDGES // LARGE_NODES), random)
     large[1, ::5] = nodes // 2  # Threads that race will meet here.
     yield case("large, on several threads", nodes, large, repeated=True)
+    if subject.answer(subject.draw(30, 200, seed)) is None and (many := large_variation(subject)):
+        yield Case.of(subject, "many copies of the example", many, repeated=True)
 
 
 def _long_path(nodes: int, random: np.random.RandomState) -> Array:
@@ -165,7 +197,7 @@ def _small_parts(nodes: int, random: np.random.RandomState) -> Array:
 def _like_the_example(subject: ModelUnderTest, case: Case, random: np.random.RandomState) -> Case:
     """Other cases have features of unit size; real ones may be sparse, huge or tiny."""
     spec = find_role(subject.inputs, Role.FEATURES)
-    if spec is not None:
+    if spec is not None and subject.example[spec.name].size and not any(i.axes for i in spec.ids):
         values = subject.example[spec.name]
         for axis, size in enumerate(case.feeds[spec.name].shape):
             if isinstance(spec.shape[axis], str):

@@ -13,6 +13,7 @@ from gcn_export.verification.cases import Case
 from gcn_export.verification.comparison import Mismatch, compare, errors
 from gcn_export.verification.file_under_test import FileUnderTest
 from gcn_export.verification.reference import Reference, Tolerance
+from gcn_export.verification.ties import turns_on_a_tie
 from gcn_models.determinism import repeatable
 from gcn_runtime import InputError
 from gcn_runtime.contract import Array
@@ -33,6 +34,11 @@ def check_case(
         reason = str(outside_its_sizes)
         return [_check(case, each.device, "skipped", reason=reason) for each in candidates]
     checks = [_against_cpu(subject, case, each, reference, tolerance) for each in candidates]
+    if any(c.status == "failed" for c in checks) and turns_on_a_tie(subject, case.feeds, reference):
+        reason = (
+            "the model ranks scores that are equal but for rounding, and its result turns on it"
+        )
+        return [_check(case, each.device, "skipped", reason=reason) for each in candidates]
     on_gpus = [each for each in candidates if each.device != "cpu" and torch.cuda.is_available()]
     return checks + [_against_gpu(subject, case, each, reference, tolerance) for each in on_gpus]
 

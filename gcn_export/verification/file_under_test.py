@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -21,6 +20,7 @@ from gcn_runtime.engines.failures import REJECTED
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import OutOfMemoryError
 from gcn_runtime.inputs.intake import Intake
+from gcn_runtime.session import outputs_in
 
 THREADS = 4
 REPEATS = 4
@@ -62,14 +62,14 @@ class FileUnderTest:
         session, feeds = self._session, self.matching.inputs(case.feeds)
         if case.is_extreme and not self._accepts(feeds):
             return  # It may refuse, as it does weights that make a degree negative.
-        whole = _listed(session(**feeds))
+        whole = outputs_in(session(**feeds))
         yield "through gcn_runtime", self.matching.outputs(whole)
         if session.contract.reach is not None:
             yield Check.QUERIED, self.matching.outputs(self._queried(feeds, whole, case.nodes or 1))
         if session.contract.packable and not case.repeated and self._companions:
             before, after = self._companions
             _, packed, _ = session.predict_many([before, feeds, after])
-            yield Check.PACKED, self.matching.outputs(_listed(packed))
+            yield Check.PACKED, self.matching.outputs(outputs_in(packed))
 
     def _queried(self, feeds: Feeds, whole: list[Array], nodes: int) -> list[Array]:
         """`whole`, with some rows replaced by what a query for each alone gives."""
@@ -79,7 +79,7 @@ class FileUnderTest:
         graph = Graph(x and feeds[x.name], feeds[edges.name], extras=feeds, copy=False)
         outputs = [output.copy() for output in whole]
         for node in {*np.linspace(0, nodes - 1, QUERIES).astype(int)}:
-            answers = _listed(self._session.predict_nodes(graph, [node]))
+            answers = outputs_in(self._session.predict_nodes(graph, [node]))
             for spec, output, rows in zip(contract.outputs, outputs, answers, strict=True):
                 axis = spec.shape.index("nodes")
                 np.moveaxis(output, axis, 0)[node] = rows.take(0, axis)
@@ -90,7 +90,8 @@ class FileUnderTest:
         """Two graphs to pack a case between, one of them louder than any generated one."""
         with suppress(InputError):
             quiet, loud = (self.matching.inputs(self._subject.draw(n, 3 * n, n)) for n in (7, 23))
-            loud = {name: a * 9 if a.dtype == np.float32 else a for name, a in loud.items()}
+            plain = {s.name for s in self._subject.inputs if s.dtype == "float32" and not s.ids}
+            loud = {name: a * 9 if name in plain else a for name, a in loud.items()}
             self._session(**quiet), self._session(**loud)
             return [quiet, loud]
         return []
@@ -107,12 +108,6 @@ class FileUnderTest:
     @cached_property
     def _session(self) -> Session:
         return Session(self.path.read_bytes(), device=self._device, threads=1)
-
-
-def _listed(result: Any) -> list[Array]:
-    if isinstance(result, dict):
-        return list(result.values())
-    return list(result) if isinstance(result, tuple) else [result]
 
 
 @contextmanager

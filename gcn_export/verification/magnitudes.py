@@ -42,7 +42,7 @@ def at_other_magnitudes(
     subject: ModelUnderTest, feeds: Feeds, random: RandomState
 ) -> Iterator[tuple[str, Feeds]]:
     """`feeds` with one float input changed at a time, wherever the model then gives numbers."""
-    for spec in (spec for spec in subject.inputs if spec.dtype == "float32"):
+    for spec in (spec for spec in subject.inputs if spec.dtype == "float32" and not spec.ids):
         values = feeds[spec.name]
         rows = tuple(
             size if isinstance(axis, str) else 1

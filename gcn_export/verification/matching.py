@@ -6,7 +6,7 @@ import numpy as np
 
 from gcn_export.signature import ModelUnderTest
 from gcn_runtime import InputError, ProviderError
-from gcn_runtime.contract import METADATA_KEY, Array, Feeds, TensorSpec
+from gcn_runtime.contract import METADATA_KEY, Array, Contract, Feeds, TensorSpec
 from gcn_runtime.engines.onnx_runtime import Engine
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
@@ -31,7 +31,7 @@ class Matching:
             (name, spec.name) for name, (spec, _) in self._inputs.items() if name != spec.name
         ]
         self.notes = [f"The file's input {a} was given the model's {b}." for a, b in renamed]
-        if len(engine.output_names) > len(self._outputs):
+        if len(engine.output_names) > len(self._outputs) and METADATA_KEY not in engine.metadata:
             used = ", ".join(engine.output_names[position] for position in self._outputs)
             self.notes.append(f"The file has further outputs. Compared: {used}.")
 
@@ -75,7 +75,9 @@ def _match_outputs(subject: ModelUnderTest, engine: Engine, example: Feeds) -> l
     names, specs = engine.output_names, subject.contract.outputs
     if all(spec.name in names for spec in specs):
         return [names.index(spec.name) for spec in specs]
-    if len(names) <= len(specs) or METADATA_KEY in engine.metadata:
+    if METADATA_KEY in engine.metadata:
+        return list(range(len(Contract.from_json(engine.metadata[METADATA_KEY]).outputs)))
+    if len(names) <= len(specs):
         return list(range(len(names)))
     try:
         offered = engine.run(example)

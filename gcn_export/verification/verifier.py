@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -14,8 +15,9 @@ from torch import nn
 
 from gcn_export.reports.report import Report
 from gcn_export.reports.results import Check, Sources
-from gcn_export.signature import ModelUnderTest, read_signature
+from gcn_export.signature import ModelUnderTest
 from gcn_export.signature.rounding import with_rounded_weights
+from gcn_export.survey import read_signature
 from gcn_export.verification.cases import Case, generated_cases, users_cases
 from gcn_export.verification.checking import check_case
 from gcn_export.verification.compression import gate
@@ -25,6 +27,7 @@ from gcn_export.verification.file_under_test import FileUnderTest
 from gcn_export.verification.hazards import hazards
 from gcn_export.verification.narrowing import check_narrowing
 from gcn_export.verification.placement import check_placement
+from gcn_export.verification.rearranging import length_of
 from gcn_export.verification.reference import Tolerance, derived_tolerance
 from gcn_export.verification.settings import Settings
 from gcn_runtime import ModelFileError, __version__
@@ -119,11 +122,12 @@ def check_file(original: ModelUnderTest, path: Path, settings: Settings) -> Veri
     example = Case.of(subject, "the example", subject.example)
     given = [example, *users_cases(subject, settings.graphs)]
     checks: list[Check] = []
-    failures = []
+    failures, varied = [], []
     for case in chain(given, generated_cases(subject, settings.seed)):
         settings.say(f"Verifying: {case.name}")
         results = check_case(subject, case, candidates, tolerance)
         checks += results
+        varied += [case] * (results[0].status != "skipped")
         pairs = zip(results, candidates, strict=False)
         failures += [Failure(case, check, on) for check, on in pairs if check.status == "failed"]
     if not (failures or first.matching.takes_float64):
@@ -139,7 +143,11 @@ def check_file(original: ModelUnderTest, path: Path, settings: Settings) -> Veri
         checks=tuple(checks),
         sources=_sources(original, example, path, stated, tolerance),
         hazards=tuple(hazards(model, first.matching)),
-        notes=tuple(first.matching.notes),
+        notes=(
+            *subject.remarks,
+            *_unvaried(subject.without(first.matching.missing), varied),
+            *first.matching.notes,
+        ),
         placement=placement,
         abilities=_abilities(stated) if first.is_ours else {},
     )
@@ -191,6 +199,23 @@ def _sources(
         },
         date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
     )
+
+
+def _unvaried(subject: ModelUnderTest, cases: list[Case]) -> Iterator[str]:
+    """What the cases that the model took leave untried."""
+    same = [
+        axis
+        for axis in filter(subject.varies, subject.example_sizes)
+        if len({length_of(subject.inputs, case.feeds, axis) for case in cases}) == 1
+    ]
+    if same:
+        yield f"The number of {' and of '.join(same)} could not be varied: the model took no other."
+    for spec in subject.inputs:
+        if spans := [f"{ids.least} to {ids.plus - 1}" for ids in spec.ids if not ids.enforced]:
+            yield (
+                f"The model sets no limit that could be found for {spec.name}, so the runtime "
+                f"checks none. Values from {', '.join(dict.fromkeys(spans))} were tried."
+            )
 
 
 def _abilities(stated: Contract) -> dict[str, str]:

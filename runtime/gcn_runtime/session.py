@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gcn_runtime.contract import METADATA_KEY, Array, Contract
+from gcn_runtime.contract import METADATA_KEY, Array, Contract, Nest
 from gcn_runtime.engines.onnx_runtime import Engine
-from gcn_runtime.errors import ModelFileError, ProviderError
+from gcn_runtime.errors import InputError, ModelFileError, ProviderError
 from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.packs import run_in_packs
 from gcn_runtime.serving.queries import run_query
@@ -88,11 +88,12 @@ class Session:
         """Run the model on one graph.
 
         Pass what `forward` took, by position or by name: usually features `x` [N, F] and
-        `edge_index` [2, E], whose first row holds the sources. Or pass one `Graph`, PyG `Data` or
-        networkx graph, and any further inputs by name. Lists, arrays and tensors all do.
+        `edge_index` [2, E], whose first row holds the sources. Dicts and tuples are nested as they
+        were for `forward`. Or pass one `Graph`, PyG `Data` or `HeteroData`, or networkx graph, and
+        any further inputs by name. Lists, arrays and tensors all do.
 
         Returns:
-            An array, or a tuple or dict of arrays where the model returns one.
+            An array, or arrays in the tuples, lists and dicts in which the model returns them.
 
         Raises:
             InputError: An input is missing, unwanted, of the wrong shape, or holds a bad value.
@@ -136,7 +137,10 @@ class Session:
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> Any:
         """Run on the `inputs` that `to_device` gave. The outputs are `OrtValue`s on the device."""
-        return self._like_forward(self.engine.run_on_device(inputs))
+        outputs = self.engine.run_on_device(inputs)
+        if self.contract.checks:
+            self._require_checks(outputs.pop().numpy())
+        return self._like_forward(outputs)
 
     def self_test(self) -> SelfTest:
         """Replay on this device the cases that the exporter recorded from PyTorch.
@@ -149,14 +153,36 @@ class Session:
         return replay(self.contract, self.engine)
 
     def _run(self, given: dict[str, Any]) -> list[Array]:
-        return self.engine.run(self._intake.feeds(given))
+        outputs = self.engine.run(self._intake.feeds(given))
+        if self.contract.checks:
+            self._require_checks(outputs.pop())
+        return outputs
+
+    def _require_checks(self, holding: Array) -> None:
+        for assertion, holds in zip(self.contract.checks, holding.flat, strict=False):
+            if not holds:
+                raise InputError(f"These inputs fail an assertion of the model, in {assertion}.")
 
     def _like_forward(self, outputs: Sequence[Array]) -> Any:
-        if self.contract.returns == "array":
-            return outputs[0]
-        if self.contract.returns == "tuple":
-            return tuple(outputs)
-        return {spec.name: out for spec, out in zip(self.contract.outputs, outputs, strict=True)}
+        form = self.contract.result
+        return outputs[0] if form.kind == "tensor" else _nested(form, iter(outputs))
+
+
+def outputs_in(result: Any) -> list[Array]:
+    """The arrays of what a session returned, in the order of the contract's outputs."""
+    if not isinstance(result, tuple | list | dict):
+        return [] if result is None else [result]
+    items = result.values() if isinstance(result, dict) else result
+    return [output for item in items for output in outputs_in(item)]
+
+
+def _nested(form: Nest, outputs: Iterator[Array]) -> Any:
+    if form.kind in ("tensor", "none"):
+        return next(outputs) if form.kind == "tensor" else None
+    items = [_nested(item, outputs) for item in form.items]
+    if form.kind == "dict":
+        return dict(zip(form.keys, items, strict=False))
+    return tuple(items) if form.kind == "tuple" else items
 
 
 def _read_contract(engine: Engine) -> Contract:
@@ -169,6 +195,7 @@ def _read_contract(engine: Engine) -> Contract:
     contract = Contract.from_json(text)
     stated = [(spec.name, len(spec.shape)) for spec in contract.inputs]
     actual = list(engine.input_ranks.items())
-    if stated != actual or len(contract.outputs) != len(engine.output_names):
+    counts = {len(contract.outputs), contract.result.tensors}
+    if stated != actual or counts != {len(engine.output_names) - bool(contract.checks)}:
         raise ModelFileError("Its contract does not describe its inputs and outputs.")
     return contract

@@ -12,7 +12,7 @@ from gcn_export.capture import capture
 from gcn_export.ir.canonical import canonicalize
 from gcn_export.ir.serializing import serialized
 from gcn_export.lowering import costs, lowered
-from gcn_export.signature import read_signature
+from gcn_export.survey import read_signature
 from gcn_export.verification.cases import generated_cases
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests.steps import assert_close, eager

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from gcn_export.capture import capture
 from gcn_export.ir.canonical import canonicalize
 from gcn_export.ir.serializing import serialized
-from gcn_export.signature import read_signature
+from gcn_export.survey import read_signature
 from gcn_runtime.engines.onnx_runtime import Engine
 
 names_in = str.split

@@ -9,6 +9,7 @@ import gcn_export
 import gcn_models
 from gcn_export import ExportError, ParityError
 from tests import zoo
+from tests.steps import Forward
 from tests.zoo import Around, plain
 
 
@@ -103,3 +104,38 @@ def test_a_file_that_disagrees_is_not_written(tmp_path):
         gcn_export.export(Around(step), plain(9, 20), tmp_path / "m.onnx")
     assert not error.value.report.passed
     assert not list(tmp_path.iterdir())
+
+
+def under_autocast(h, edge_index):
+    with torch.autocast("cpu", torch.bfloat16):
+        return (h @ h.t()).float()[edge_index[0]]
+
+
+def takes_a_gradient(h, edge_index):
+    with torch.enable_grad():
+        h = h.detach().requires_grad_()
+        return torch.autograd.grad(h[edge_index[0]].square().sum(), h)[0]
+
+
+def through_a_numpy_argument(self, x, edge_index):
+    return x[torch.from_numpy(edge_index)[0]]
+
+
+X, EDGES = plain(9, 20)
+DGL_GRAPH = type("DGLGraph", (), {"__module__": "dgl.heterograph"})()
+FOREIGN = {
+    "is TorchScript": (lambda: torch.jit.script(torch.nn.Linear(zoo.WIDTH, 2)), (X,)),
+    "under autocast": (lambda: Around(under_autocast), (X, EDGES)),
+    "gradient with autograd": (lambda: Around(takes_a_gradient), (X, EDGES)),
+    "needs a numpy array": (lambda: Forward(through_a_numpy_argument), (X, EDGES.numpy())),
+    "is a DGL graph": (lambda: Forward(lambda self, graph, x: x), (DGL_GRAPH, X)),
+}
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_what_no_trace_can_follow_is_refused_under_its_own_name(name, tmp_path):
+    make, example = FOREIGN[name]
+    with pytest.raises(ExportError, match=name) as refusal:
+        gcn_export.export(make(), example, tmp_path / "m.onnx")
+    assert "torch.where" not in str(refusal.value)
+    assert "\n" in str(refusal.value)  # The way out has a line of its own.

@@ -15,7 +15,7 @@ from gcn_export.capture import capture
 from gcn_export.ir.canonical import ONNXSCRIPT_RULES
 from gcn_export.ir.rules import Rule, rule
 from gcn_export.passes import schedule
-from gcn_export.signature import read_signature
+from gcn_export.survey import read_signature
 from gcn_runtime import InputError
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests.export.rule_cases import RULES, Stages

@@ -12,7 +12,7 @@ import gcn_export
 from gcn_export.analysis import with_analysis
 from gcn_export.capture import capture
 from gcn_export.ir.canonical import canonicalize
-from gcn_export.signature import read_signature
+from gcn_export.survey import read_signature
 from gcn_runtime import Graph
 from gcn_runtime.contract import Reach
 from tests.runtime.test_session import with_contract

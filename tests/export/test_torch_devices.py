@@ -10,7 +10,7 @@ from torch_geometric.nn import GCNConv
 import gcn_export
 import gcn_runtime
 from gcn_export.cli.loading.user_code import build_model
-from gcn_export.signature import read_signature
+from gcn_export.survey import read_signature
 from gcn_export.verification.cases import generated_cases
 from gcn_export.verification.checking import check_case
 from gcn_export.verification.file_under_test import FileUnderTest

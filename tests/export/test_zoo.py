@@ -1,14 +1,13 @@
 """Every model of the zoo, through export and onto graphs that it has not seen."""
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
 import torch
-from torch.utils import _pytree as pytree
 
 import gcn_export
 import gcn_runtime
+from tests.steps import assert_like_eager
 from tests.zoo import ZOO
 
 
@@ -54,10 +53,4 @@ def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     assert_no_mask_can_be_empty(ir.load(path))
     reference = without_caches(model)
     for nodes, edges in ((7, 12), (43, 8500), (701, 9000)):
-        inputs = entry.inputs(nodes, edges)
-        with torch.no_grad():
-            expected = reference(*entry.prepare(*inputs))
-        got = session(*inputs)
-        assert pytree.tree_structure(got) == pytree.tree_structure(expected)
-        for a, b in zip(pytree.tree_leaves(got), pytree.tree_leaves(expected), strict=True):
-            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4 * float(b.abs().max()))
+        assert_like_eager(session, reference, entry.inputs(nodes, edges), entry.prepare)

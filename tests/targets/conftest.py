@@ -9,8 +9,8 @@ import torch
 
 import gcn_export
 from benchmarks.common import Stack
-from gcn_export.signature import read_signature
 from gcn_export.signature.rounding import with_rounded_weights
+from gcn_export.survey import read_signature
 
 FORMS = {
     "default": {},

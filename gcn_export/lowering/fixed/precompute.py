@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
 from gcn_export.ir.canonical import canonicalize, eliminate_common_subexpressions
-from gcn_export.ir.reading import constant, downstream, made_by, operands, reads
+from gcn_export.ir.reading import constant, downstream, made_by, operands, reads, upstream
 from gcn_export.ir.rules import substitute
 from gcn_export.ir.serializing import serialized
 from gcn_runtime.engines.onnx_runtime import Engine
@@ -19,12 +19,13 @@ def precompute(model: ir.Model, lower_plainly: Callable[[ir.Model], None]) -> No
         part = model.clone()
         named = ir.convenience.create_value_mapping(part.graph)
         part.graph.outputs[:] = [named[value.name or ""] for value in values]
+        part.graph.remove(set(part.graph) - upstream(part.graph, part.graph.outputs))
         eliminate_common_subexpressions(part)
         part.graph.inputs.clear()
         lower_plainly(part)
         arrays = Engine(serialized(part), threads=1).run({})
         for value, array in zip(values, arrays, strict=True):
-            known = Ops(model.graph, value.producer()).constant(array)
+            known = Ops(model.graph, value.producer()).exactly(array)
             value.shape = known.shape
             substitute(value, known)
         canonicalize(model)

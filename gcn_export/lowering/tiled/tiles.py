@@ -22,6 +22,7 @@ from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering import costs, rows
 from gcn_export.lowering.plain import scatter_rows
 from gcn_export.lowering.scalings import between_scalings
+from gcn_export.lowering.tiled.messages import Deferred, rows_at
 from gcn_export.lowering.tiled.plan import TALLEST, Tiles, look_up, plan_tiles
 
 ONES = np.ones((1, TALLEST + 1), np.float32)
@@ -30,11 +31,11 @@ Plans = dict[tuple[ir.Value | None, ir.Value, ir.Value, bool], Tiles]
 
 
 @rule("Aggregate")
-def lower_to_tiles(node: ir.Node, ops: Ops, *, plans: Plans) -> ir.Value:
+def lower_to_tiles(node: ir.Node, ops: Ops, *, plans: Plans, deferred: Deferred) -> ir.Value:
     whole = Aggregate.of(node)
     if whole.width == 1:
         return _as_count(ops, whole)
-    return between_scalings(ops, whole, partial(_reduce, plans=plans))
+    return between_scalings(ops, whole, partial(_reduce, plans=plans, deferred=deferred))
 
 
 def _as_count(ops: Ops, aggregate: Aggregate) -> ir.Value:
@@ -44,11 +45,11 @@ def _as_count(ops: Ops, aggregate: Aggregate) -> ir.Value:
     return ops.Cast(rows.histogram(ops, aggregate.target, aggregate.count), to=ir.DataType.FLOAT)
 
 
-def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
+def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans, deferred: Deferred) -> ir.Value:
     """Layers over the same edges share one of the `plans`."""
     # ONNX Runtime runs the later of two independent nodes first. So with this large copy built
     # before the plan, it is allocated after the plan's scratch memory has been freed.
-    table = rows.padded_table(ops, aggregate)
+    table = None if aggregate.x in deferred else rows.padded_table(ops, aggregate)
     loops = _holds_loops(aggregate)
     if (edges := (aggregate.source, aggregate.target, aggregate.count, loops)) not in plans:
         plans[edges] = plan_tiles(ops, aggregate, loops=loops)
@@ -58,7 +59,9 @@ def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
     def reduce_one(ops: Ops, number: ir.Value) -> ir.Value:
         levels = [ops.Gather(bound, number) for bound in (tiles.begins, tiles.ends)]
         own_weights = weights and ops.Slice(weights, *levels)
-        return _reduce_tile(ops, aggregate, table, ops.Slice(tiles.sources, *levels), own_weights)
+        sources = ops.Slice(tiles.sources, *levels)
+        own = (table, sources) if table else _computed_table(ops, aggregate, sources, deferred)
+        return _reduce_tile(ops, aggregate, *own, own_weights)
 
     sums = ops.stack(ops.Squeeze(ops.Shape(tiles.ends, end=1), [0]), reduce_one)
     sums = ops.Reshape(sums, rows.shape_of_rows(ops, aggregate, -1))
@@ -68,6 +71,19 @@ def _reduce(ops: Ops, aggregate: Aggregate, plans: Plans) -> ir.Value:
         own.meta[SCATTERED_IN_PLACE] = dims(aggregate.x)[1:]
     total = scatter_rows(ops, aggregate, own, tiles.owners, further)
     return total if loops else rows.plus_own_rows(ops, aggregate, total)
+
+
+def _computed_table(
+    ops: Ops, aggregate: Aggregate, edges: ir.Value, deferred: Deferred
+) -> tuple[ir.Value, ir.Value]:
+    """The messages of a tile's `edges` [K, T] before a neutral row, and each slot's row in that."""
+    flat = ops.Concat(ops.Reshape(edges, [-1]), np.array([-1], np.int32), axis=0)
+    is_edge = ops.Concat(ops.GreaterOrEqual(ops.Reshape(edges, [-1]), np.int32(0)), [False], axis=0)
+    messages = rows_at(ops, aggregate.x, ops.Compress(flat, is_edge, axis=0), deferred)
+    ones = ops.Reshape(ops.Min(ops.Add(edges, np.int32(1)), np.int32(1)), [-1])
+    places = ops.Sub(ops.Mul(ops.CumSum(ones, 0), ones), np.int32(1))
+    table = ops.Concat(messages, rows.neutral_rows(ops, aggregate, 1), axis=0)
+    return table, ops.Reshape(places, ops.Shape(edges))
 
 
 def _holds_loops(aggregate: Aggregate) -> bool:

@@ -15,7 +15,7 @@ from gcn_runtime.files.readers.joining import positions_of
 from gcn_runtime.files.writers import Answer
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Binder
-from gcn_runtime.session import Session
+from gcn_runtime.session import Session, outputs_in
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,6 @@ class Request:
         return session.predict_nodes(self.graph, self.nodes)
 
     def answers(self, contract: Contract, result: Any) -> list[Answer]:
-        outputs = result.values() if contract.returns == "dict" else result
         answers = [
             Answer(
                 spec.name,
@@ -71,9 +70,7 @@ class Request:
                 self._row_names(contract, spec.shape[:1], values),
                 may_be_classes=contract.output_kind in (None, "classes"),
             )
-            for spec, values in zip(
-                contract.outputs, [result] if contract.returns == "array" else outputs, strict=True
-            )
+            for spec, values in zip(contract.outputs, outputs_in(result), strict=True)
         ]
         return [replace(answers[0], classes=contract.classes), *answers[1:]]
 

@@ -85,9 +85,13 @@ def require_finite(name: str, array: Array) -> None:
     )
 
 
+def are_below(ids: Array, end: int) -> bool:
+    """Read as unsigned, a negative id is huge, so one pass checks both ends."""
+    return bool(ids.size == 0 or largest(ids.view(_UNSIGNED[ids.itemsize])) < end)
+
+
 def require_node_ids(name: str, ids: Array, nodes: int, features: str = "x") -> None:
-    # Read as unsigned, a negative id is huge, so one pass checks both ends.
-    if ids.size == 0 or largest(ids.view(_UNSIGNED[ids.itemsize])) < nodes:
+    if are_below(ids, nodes):
         return
     position = first((ids < 0) | (ids >= nodes))
     place = f"column {position[1]}" if ids.ndim == 2 and len(ids) == 2 else f"position {position}"

@@ -32,9 +32,15 @@ def is_matrix(value: Any) -> bool:
 
 def matrix_entries(matrix: Any) -> tuple[Array, Array]:
     """The edges [2, E] and weights [E] of a dense or sparse square matrix."""
-    matrix = summable(matrix) if is_sparse(matrix) else as_array("The adjacency matrix", matrix)
+    matrix = matrix if is_sparse(matrix) else as_array("The adjacency matrix", matrix)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"An adjacency matrix must be square, not {list(matrix.shape)}.")
+    return entries_of(matrix)
+
+
+def entries_of(matrix: Any) -> tuple[Array, Array]:
+    """The same for an array or a sparse matrix of any shape."""
+    matrix = summable(matrix) if is_sparse(matrix) else matrix
     if hasattr(matrix, "tocoo"):
         entries = matrix.tocoo(copy=True)
         entries.sum_duplicates()

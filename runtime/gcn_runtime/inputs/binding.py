@@ -20,6 +20,7 @@ from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
 from gcn_runtime.graph.arrays import as_array, is_sparse, require_node_ids
 from gcn_runtime.graph.edges import dense_matrix, is_matrix
+from gcn_runtime.inputs.nesting import Unnester
 
 
 class Bound(dict[str, Any]):
@@ -36,9 +37,13 @@ class Binder:
         self.names = {spec.name for spec in contract.inputs}
         self.features = find_role(contract.inputs, Role.FEATURES)
         self.weights = find_role(contract.inputs, Role.WEIGHTS)
-        self.batch = find_role(contract.inputs, Role.BATCH)
+        batches = (spec for spec in contract.inputs if spec.role is Role.BATCH)
+        self.batch = next((spec for spec in batches if spec.shape == ("nodes",)), None)
         self.structure = next((s for s in contract.inputs if s.role in STRUCTURE_ROLES), None)
         self._takes_matrix = bool(self.structure and self.structure.role is Role.ADJACENCY)
+        self._unnester = Unnester(contract)
+        has_constants = any(a.kind == "constant" and a.path[1:] for a in contract.arguments)
+        self._takes_plain_graph = self.structure is not None and not has_constants
         self._node_axis = find_axis(contract.inputs, "nodes")
         graph_name = self.structure and self.structure.name
         leading = contract.positions[: len(self.names)]
@@ -49,19 +54,21 @@ class Binder:
         """The value of each of the file's inputs, by name. The values are not yet checked."""
         if not kwargs and self._are_the_inputs(args):
             return dict(zip(self.contract.positions, args))  # noqa: B905 (`strict` is slow)
-        if len(args) == 1 and not kwargs and (given := self._attributes_that_fit(args[0])):
+        is_whole_graph = len(args) == 1 and not kwargs and self._takes_plain_graph
+        if is_whole_graph and (given := self._attributes_that_fit(args[0])):
             return given
-        if args and type(args[0]) is not np.ndarray and (graph := self.as_graph(args[0])):
+        graph = self.as_graph(args[0]) if args and type(args[0]) is not np.ndarray else None
+        if self._unnester.is_needed and not (graph and is_whole_graph):
+            given = self._unnester.inputs(args, kwargs)
+            if given is not None and not any(value is args[0] for value in given.values() if graph):
+                return self._complete(self._with_graph_as_taken(given))
+        if graph:
             if len(args) > 1:
                 raise InputError("After a graph, pass any further inputs by name.")
             bound = Bound(self._complete({**self._from_graph(graph), **self._named((), kwargs)}))
             bound.ids = graph.ids
             return bound
-        given = self._named(args, kwargs)
-        if self.structure is not None and (graph := self._other_form(self.structure, given)):
-            given.pop(self.structure.name)
-            given.update(self._structure_of(graph))
-        return self._complete(given)
+        return self._complete(self._with_graph_as_taken(self._named(args, kwargs)))
 
     def bind_one(self, graph: Any) -> dict[str, Any]:
         """Bind a graph, a tuple of a call's arguments or a dict of its keywords."""
@@ -75,7 +82,7 @@ class Binder:
             return value
         if hasattr(value, "is_multigraph"):
             return Graph.from_networkx(value, copy=False)
-        if not hasattr(value, "edge_index"):
+        if getattr(value, "edge_index", None) is None and not hasattr(value, "adj_t"):
             return None
         attributes = {name: getattr(value, name, None) for name in self.names}
         extras = {name: found for name, found in attributes.items() if found is not None}
@@ -135,6 +142,12 @@ class Binder:
                 given[name] = value
         return given
 
+    def _with_graph_as_taken(self, given: dict[str, Any]) -> dict[str, Any]:
+        if self.structure is not None and (graph := self._other_form(self.structure, given)):
+            given.pop(self.structure.name)
+            given.update(self._structure_of(graph))
+        return given
+
     def _other_form(self, spec: TensorSpec, given: dict[str, Any]) -> Graph | None:
         """The graph argument as a `Graph`, if it is not in the form that the file takes."""
         value = given.get(spec.name)
@@ -162,8 +175,13 @@ class Binder:
         given = {name: value for name, value in graph.extras.items() if name in self.names}
         if self.features is not None and graph.x is not None:
             given.setdefault(self.features.name, self._in_our_order(graph))
-        if self.batch is not None and graph.batch is not None:
-            given[self.batch.name] = graph.batch
+        if graph.batch is not None and (self.batch is not None or "batch" in self.names):
+            given[self.batch.name if self.batch else "batch"] = graph.batch
+        if self.structure is None and "edge_index" in self.names and graph.has_edge_list:
+            held = {"x": graph.x, "edge_index": graph.edge_index, "edge_weight": graph.edge_weight}
+            return {**{name: a for name, a in held.items() if a is not None}, **given}
+        if self.structure is None and graph.x is not None and "x" in self.names:
+            given.setdefault("x", graph.x)
         if self.structure is None and graph.edge_index.size:
             raise self._unwanted("another graph")
         return {**given, **self._structure_of(graph)} if self.structure else given
@@ -241,6 +259,8 @@ class Binder:
     def _unwanted(self, what: str, cure: str = "") -> InputError:
         takes = ", ".join(spec.name for spec in self.contract.inputs)
         reason = "holds its own graph" if self.contract.fixed_graph else "was exported without it"
+        if self._unnester.is_needed and self.contract.parameters:
+            takes = f"{takes} (or forward's {', '.join(self.contract.parameters)})"
         return InputError(
             f"The model would ignore {what}: it {reason}, and takes only {takes}. {cure}".strip()
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gcn_runtime.contract import (
-    ID_ROLES,
+    EDGE_ROLES,
     MAX_LENGTH,
     Array,
     Contract,
@@ -21,6 +21,8 @@ from gcn_runtime.graph.edges import as_edge_list
 
 Lengths = dict[str, tuple[int, str]]
 """The length of each named axis, and the input that set it."""
+
+_PAIR_ROLES = {*EDGE_ROLES, Role.NODE_IDS}
 
 
 def conformed(contract: Contract, given: Mapping[str, Any]) -> tuple[Feeds, Lengths]:
@@ -44,7 +46,7 @@ def require_in_range(contract: Contract, axis: str, size: int) -> None:
 
 
 def _converted(spec: TensorSpec, value: Any) -> Array:
-    if spec.role in ID_ROLES and len(spec.shape) == 2 and spec.shape[0] == 2:
+    if spec.role in _PAIR_ROLES and len(spec.shape) == 2 and spec.shape[0] == 2:
         return converted(spec.name, as_edge_list(spec.name, value), spec.dtype)
     array = converted(spec.name, as_array(spec.name, value), spec.dtype)
     lacks_column = spec.role is Role.WEIGHTS and (array.ndim, len(spec.shape)) == (1, 2)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gcn_runtime.contract import (
-    ID_ROLES,
     MAX_LENGTH,
     Array,
     Contract,
@@ -16,38 +15,40 @@ from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import (
     first,
     has_negatives,
-    largest,
     require_finite,
-    require_node_ids,
 )
 from gcn_runtime.graph.edges import edges_of, matrix_entries
+from gcn_runtime.inputs.ids import Limit, require_within
 from gcn_runtime.inputs.shapes import Lengths
 
-MAX_EMPTY_GRAPHS = 2**16
 
-
-def check_values(contract: Contract, feeds: Feeds, lengths: Lengths, ids: Array | None) -> None:
+def check_values(
+    contract: Contract, feeds: Feeds, lengths: Lengths, limits: list[Limit], ids: Array | None
+) -> None:
     """`ids` are the names by which an error calls the nodes, if not by their rows."""
     nodes, owner = lengths.get("nodes", (MAX_LENGTH, "the model"))
     if nodes == 0:
         raise InputError(f"{owner} has no rows, but a graph needs at least one node.")
-    if "batch" in lengths and lengths["batch"][0] == 0:  # An RNN would abort the process.
+    if "batch" in lengths and lengths["batch"][0] == 0:
         raise InputError(f"{lengths['batch'][1]} is an empty batch; pass at least one member.")
     for spec in contract.inputs:
         array = feeds[spec.name]
-        if spec.role in ID_ROLES:
-            require_node_ids(spec.name, array, nodes, owner)
-        elif spec.dtype == "float32":
+        if spec.dtype == "float32":
             require_finite(spec.name, array)
-        elif not spec.signed and has_negatives(array):
-            position = first(array < 0)
-            raise InputError(f"{spec.name}{position} is negative: {array[tuple(position)]}.")
-        elif spec.role is Role.BATCH:
-            graphs = lengths["graphs"][0] if "graphs" in lengths else max(nodes, MAX_EMPTY_GRAPHS)
-            if (last := largest(array)) >= graphs:
-                raise InputError(f"{spec.name} names graph {last}, but ids must be below {graphs}.")
+        elif not (
+            spec.signed or (spec.ids and spec.ids[0].enforced and spec.ids[0].column is None)
+        ):
+            _require_unsigned(spec.name, array)
+    for limit in limits:
+        require_within(limit, feeds[limit.spec.name], lengths)
     if contract.degree_root is not None:
         _check_degrees(contract, contract.degree_root, feeds, nodes, ids)
+
+
+def _require_unsigned(name: str, array: Array) -> None:
+    if has_negatives(array):
+        position = first(array < 0)
+        raise InputError(f"{name}{position} is negative: {array[tuple(position)]}.")
 
 
 def _check_degrees(

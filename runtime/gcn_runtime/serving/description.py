@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from gcn_runtime.contract import STRUCTURE_ROLES, Contract
+from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, TensorSpec
 
 _NORMALIZATIONS = {
     "symmetric": "D^-1/2 (A+I) D^-1/2, added at export",
@@ -17,10 +17,11 @@ def as_dict(contract: Contract) -> dict[str, Any]:
 
 def as_text(contract: Contract) -> str:
     facts = {
-        "Inputs": "\n".join(f"{spec}  ({spec.role})" for spec in contract.inputs),
+        "Inputs": "\n".join(f"{spec}  ({spec.role}{_values(spec)})" for spec in contract.inputs),
         "Outputs": "\n".join(map(str, contract.outputs)),
         "Graph": _graph(contract),
         "Sizes": sizes(contract),
+        "Checks": "\n".join(contract.checks),
         "Normalisation": _normalization(contract),
         "Features": "each row is divided by its sum" if contract.normalize_features else "as given",
         "Reach": queries(contract),
@@ -44,8 +45,22 @@ def as_text(contract: Contract) -> str:
     return "\n".join(lines)
 
 
+def _values(spec: TensorSpec) -> str:
+    limits = [
+        f"ids of {ids.axis}"
+        if ids.axis
+        else f"{ids.least} to {' + '.join([*ids.axes, str(ids.plus - 1)]).replace('+ -', '- ')}"
+        for ids in spec.ids
+        if ids.enforced
+    ]
+    return f": {', '.join(limits)}" if limits else ""
+
+
 def _graph(contract: Contract) -> str:
     fixed = ", ".join(f"{size} {axis}" for axis, size in contract.fixed_sizes.items())
+    relations = sum(spec.role is Role.RELATION for spec in contract.inputs)
+    if relations and not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
+        return "an input, as the relations above" + (f", of {fixed}" if fixed else "")
     if contract.fixed_graph or not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
         return f"inside the file ({fixed})" if fixed else "inside the file, if the model has one"
     kind = "an undirected" if contract.undirected else "a directed"

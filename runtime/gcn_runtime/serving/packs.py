@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import ID_ROLES, Array, Contract, Feeds, Role, TensorSpec, find_role
+from gcn_runtime.contract import Array, Contract, Feeds, Ids, Role, TensorSpec, node_sets
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import as_array
 from gcn_runtime.inputs.intake import Intake, Run
@@ -23,11 +23,13 @@ class Misfit(ValueError):
 
 def can_pack(inputs: tuple[TensorSpec, ...], outputs: tuple[TensorSpec, ...]) -> bool:
     """Whether each tensor has exactly one axis along which graphs can be joined or split."""
-    known = {axis for spec in inputs for axis in spec.shape}
-    known |= {"graphs"} if find_role(inputs, Role.BATCH) else set()
-    named = [[axis for axis in spec.shape if isinstance(axis, str)] for spec in inputs + outputs]
-    ids_last = all(isinstance(s.shape[-1], str) for s in inputs if s.role in ID_ROLES)
-    return "nodes" in known and ids_last and all(len(a) == 1 and a[0] in known for a in named)
+    known = {axis for spec in inputs for axis in spec.named_axes}
+    known |= {ids.axes[0] for s in inputs if s.role is Role.BATCH for ids in s.ids if ids.axes}
+    named = [spec.named_axes for spec in inputs + outputs]
+    are_plain = all(ids.axis in known for spec in inputs for ids in spec.ids if ids.axes)
+    return (
+        bool(node_sets(inputs)) and are_plain and all(len(a) == 1 and a[0] in known for a in named)
+    )
 
 
 def run_in_packs(intake: Intake, run: Run, graphs: Iterable[Any]) -> Iterator[Sequence[Array]]:
@@ -64,7 +66,8 @@ def _run_together(
     with suppress(Misfit, InputError):
         feeds, lengths = _pack(contract.inputs, group)
         for axis in contract.size_ranges.keys() & lengths:
-            require_in_range(contract, axis, lengths[axis].min())
+            for length in np.unique(lengths[axis]):
+                require_in_range(contract, axis, length)
         return _unpack(contract.outputs, run(feeds), lengths)
     return None
 
@@ -96,20 +99,34 @@ def _pack(specs: tuple[TensorSpec, ...], group: Sequence[Feeds]) -> tuple[Feeds,
         packed[spec.name], own = _joined(spec, [feeds[spec.name] for feeds in group])
         if not np.array_equal(lengths.setdefault(_joining_axis(spec)[1], own), own):
             raise Misfit
-    if not lengths["nodes"].all():
+    if "nodes" in lengths and not lengths["nodes"].all():
         raise Misfit
-    for spec in (spec for spec in specs if spec.role in ID_ROLES or spec.role is Role.BATCH):
-        ids, counts, repeats = packed[spec.name], lengths["nodes"], lengths[_joining_axis(spec)[1]]
-        if ids.dtype.kind != "i" or (ids < 0).any():
-            raise Misfit
-        if spec.role is Role.BATCH:
-            counts = np.maximum.reduceat(ids, _starts(counts)).astype(np.int64) + 1
-            if not np.array_equal(lengths.setdefault("graphs", counts), counts):
-                raise Misfit
-        elif (ids >= np.repeat(counts, repeats)).any():
-            raise Misfit
-        packed[spec.name] = ids + np.repeat(_starts(counts), repeats)
+    for spec in sorted(specs, key=lambda spec: spec.role is not Role.BATCH):
+        for ids in spec.ids:
+            if ids.axis is not None:
+                packed[spec.name] = _renumbered(spec, ids, packed[spec.name], lengths)
     return packed, lengths
+
+
+def _renumbered(spec: TensorSpec, ids: Ids, joined: Array, lengths: dict[str, Array]) -> Array:
+    """`joined`, with each member's `ids` moved past the rows of the members before it."""
+    if joined.dtype.kind != "i":
+        raise Misfit
+    joined = joined.astype(np.int64, copy=False)
+    position, axis = _joining_axis(spec)
+    position -= ids.column is not None and spec.column_axis < position
+    values, repeats = joined[spec.place_of(ids)].swapaxes(position, -1), lengths[axis]
+    if spec.role is Role.BATCH:
+        if not repeats.all():
+            raise Misfit
+        counts = np.maximum.reduceat(values, _starts(repeats)) + 1
+        if not np.array_equal(lengths.setdefault(ids.axes[0], counts), counts):
+            raise Misfit
+    counts = lengths[ids.axes[0]]
+    if (values < 0).any() or (values >= np.repeat(counts, repeats)).any():
+        raise Misfit
+    values += np.repeat(_starts(counts), repeats)
+    return joined
 
 
 def _unpack(

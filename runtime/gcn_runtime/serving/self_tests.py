@@ -9,7 +9,7 @@ import numpy as np
 from gcn_runtime.contract import Array, Contract, Expectation, Feeds, SelfTestCase
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError
-from gcn_runtime.serving.synthetic import draw_inputs, random_edges
+from gcn_runtime.serving.synthetic import draw_inputs, lengths_for
 
 SAMPLE_SIZE = 160
 MAX_ELEMENTS = 2**28
@@ -47,16 +47,14 @@ class SelfTest:
 
 
 def case_inputs(contract: Contract, case: SelfTestCase) -> Feeds:
-    sizes = contract.sizes_near({"nodes": case.nodes, "edges": case.edges})
+    sizes = lengths_for(contract, wanted := {"nodes": case.nodes, "edges": case.edges})
     elements = [
         math.prod(axis if isinstance(axis, int) else sizes.get(axis, 4) for axis in spec.shape)
         for spec in contract.inputs
     ]
     if not all(0 <= size <= MAX_ELEMENTS for size in (*elements, *sizes.values(), case.edges)):
         raise ValueError("its sizes are out of range")
-    random = np.random.RandomState(case.seed)
-    edges = random_edges(sizes["nodes"], case.edges, random)
-    return draw_inputs(contract.inputs, edges, sizes, random)
+    return draw_inputs(contract, wanted, case.seed, tidy_by=case.tidy_by)
 
 
 def sample(output: Array) -> Array:
@@ -81,7 +79,7 @@ def _decoded(text: str) -> Array:
 def replay(contract: Contract, engine: Engine) -> SelfTest:
     try:
         results = tuple(_replay(contract, case, engine) for case in contract.self_tests)
-    except (ValueError, IndexError, OverflowError) as error:
+    except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
         raise ModelFileError(f"A self-test case in the file is damaged: {error}") from None
     return SelfTest(engine.device, results)
 
@@ -91,7 +89,7 @@ def _replay(contract: Contract, case: SelfTestCase, engine: Engine) -> CaseResul
         return CaseResult(case.nodes, case.edges, passed, detail)
 
     try:
-        outputs = engine.run(case_inputs(contract, case))
+        outputs = engine.run(case_inputs(contract, case))[: len(contract.outputs)]
     except InputError as refusal:
         return result(False, str(refusal))
     largest = 0.0

@@ -11,7 +11,7 @@ from gcn_export.internals import TorchDispatchMode, pytree
 from gcn_export.signature.model_under_test import ModelUnderTest
 from gcn_export.signature.working_copy import duplicate
 from gcn_runtime import InputError
-from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, find_role
+from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, node_sets
 
 _GROUPING = ("scatter", "index_add", "index_put", "index_reduce", "sparse", "segment")
 
@@ -20,20 +20,25 @@ def holding_its_graph(
     subject: ModelUnderTest, sizes: dict[str, int], file: Contract | None
 ) -> ModelUnderTest:
     """Keep the graph at the example's value. An existing file says itself which inputs it takes."""
-    if find_role(subject.inputs, Role.FEATURES) is None:
-        raise InputError("fixed_graph=True needs a model that takes features.")
     names = (
         subject.example.keys() - {s.name for s in file.inputs} if file else _graph_inputs(subject)
     )
     specs = [spec for spec in subject.inputs if spec.name in names]
+    if len(specs) == len(subject.inputs):
+        raise InputError(
+            "With its graph fixed, the model would have no input left: it takes neither features "
+            "nor ids to score."
+        )
     held = {spec.name: torch.tensor(subject.example[spec.name]) for spec in specs}
-    tied = {"nodes", "graphs", *(axis for spec in specs for axis in spec.shape)}
+    tied = {"nodes", "graphs", *(axis for spec in specs for axis in spec.named_axes)}
+    tied |= {axis for spec in specs for ids in spec.ids for axis in ids.axes}
     rest = subject.without(held)
     return replace(rest, held=held).amended(
         positions=tuple(name for name in subject.contract.positions if name in rest.example),
+        arguments=tuple(a for a in subject.contract.arguments if held.keys().isdisjoint(a.names)),
         matrix_argument=None,
         fixed_graph=True,
-        fixed_sizes={axis: size for axis, size in sizes.items() if axis in tied},
+        fixed_sizes=subject.contract.fixed_sizes | {a: n for a, n in sizes.items() if a in tied},
     )
 
 
@@ -45,10 +50,13 @@ def _graph_inputs(subject: ModelUnderTest) -> set[str]:
     names |= {
         spec.name
         for spec in subject.inputs
-        if spec.name in grouping and spec.role in (Role.NODE_IDS, Role.BATCH)
+        if spec.name in grouping and spec.role in (Role.NODE_IDS, Role.RELATION, Role.BATCH)
     }
     axes = {axis for spec in subject.inputs if spec.name in names for axis in spec.shape}
-    edge_axes = {axis for axis in axes if isinstance(axis, str)} - {"nodes", "batch"}
+    edge_axes = {axis for axis in axes if isinstance(axis, str)} - {
+        *node_sets(subject.inputs),
+        "batch",
+    }
     return names | {
         spec.name
         for spec in subject.inputs

@@ -1,0 +1,110 @@
+"""Assertions and tests of sizes, which can only stop a model or choose among equal kernels."""
+
+import pytest
+import torch
+import torch_geometric.nn as pyg
+from torch import nn
+from torch_geometric.utils import to_dense_batch
+
+import gcn_export
+import gcn_runtime
+from gcn_export import ExportError
+from gcn_runtime import InputError
+from tests.steps import Forward, Step, assert_like_eager, session_of, summed
+from tests.zoo import WIDTH, plain, pooled, with_statistics
+
+
+def attended(self, x, batch):
+    dense, mask = to_dense_batch(x, batch)
+    return self.layer(dense, dense, dense, key_padding_mask=~mask)[0][mask]
+
+
+def distances(self, x, batch):
+    dense, mask = to_dense_batch(x, batch)
+    return torch.cdist(dense, dense + 1).mean(-1)[mask]
+
+
+def head(self, x, batch):
+    return self.layer(pyg.global_mean_pool(x, batch))
+
+
+AFTER_POOLING = {
+    "MLP": (head, lambda: pyg.MLP([WIDTH, 8, 2])),
+    "BatchNorm1d": (head, lambda: nn.BatchNorm1d(WIDTH)),
+    "MultiheadAttention": (attended, lambda: nn.MultiheadAttention(WIDTH, 2, batch_first=True)),
+    "cdist": (distances, nn.Identity),
+}
+
+
+@pytest.mark.sweep(quick=1)
+@pytest.mark.parametrize("name", AFTER_POOLING)
+def test_a_layer_may_test_a_size_that_depends_on_the_batch(name, tmp_path):
+    def graphs(n):
+        return pooled(n, 1)[::2]
+
+    forward, layer = AFTER_POOLING[name]
+    model = Forward(forward, layer=with_statistics(layer)())
+    session = session_of(model, tmp_path, graphs(25))
+    for inputs in (graphs(90), (torch.randn(1, WIDTH), torch.zeros(1).long())):
+        assert_like_eager(session, model, inputs)
+
+
+def test_assertions_on_ids_are_kept_and_those_on_floats_are_left_out(tmp_path):
+    def step(self, h, edge_index):
+        assert not torch.isnan(h).any()
+        if (edge_index == 5).sum() > 1_000_000 or (edge_index[0] - edge_index[1] == 10_001).any():
+            raise ValueError("Too far.")
+        return summed(h, edge_index)
+
+    report = gcn_export.export(model := Step(step), plain(9, 20), tmp_path / "m.onnx")
+    notes = "\n".join(report.notes)
+    assert "`assert not torch.isnan(h).any()`) is left out of the file" in notes
+    assert "The runtime checks the assertion in Step (test_checks.py" in notes
+    session = gcn_runtime.load(tmp_path / "m.onnx")
+    assert_like_eager(session, model, plain(70, 300))
+    far = torch.ones(10_002, WIDTH), [[10_001], [0]]
+    with pytest.raises(InputError, match=r"fail an assertion of the model, in Step \(test_checks"):
+        session(*far)
+    with pytest.raises(InputError, match=r"Graph 1: .* fail an assertion"):
+        list(session.predict_many([plain(5, 5), far]))
+
+
+def test_pygs_demand_for_sorted_ids_is_enforced(tmp_path):
+    model = pyg.aggr.GRUAggregation(WIDTH, 4)
+    x, _, index = pooled(25, 1)
+    session = session_of(model, tmp_path, (x, index))
+    with pytest.raises(InputError, match="fail an assertion"):
+        session(x, index.flip(0))
+
+
+def caught_here(self, h, edge_index):
+    try:
+        assert h.sum() < 1e30
+    except AssertionError:
+        h = -h
+    return summed(h, edge_index)
+
+
+def caught_above(self, h, edge_index):
+    def check():
+        assert h.sum() < 1e30
+
+    try:
+        check()
+    except AssertionError:
+        h = -h
+    return summed(h, edge_index)
+
+
+def raises_only_sometimes(self, h, edge_index):
+    if h.sum() > 1e30:
+        if self.training:
+            raise ValueError
+        h = -h
+    return summed(h, edge_index)
+
+
+@pytest.mark.parametrize("step", [caught_here, caught_above, raises_only_sometimes])
+def test_a_test_after_which_the_model_can_go_on_is_a_branch(step, tmp_path):
+    with pytest.raises(ExportError, match="lets Python decide"):
+        session_of(Step(step), tmp_path)
