@@ -7,10 +7,10 @@ import warnings
 from contextlib import redirect_stderr, suppress
 from functools import partial
 
-import numpy as np
 import torch
 import torch_geometric.nn as pyg
 from torch import nn
+from torch.utils._pytree import tree_map
 from torch_geometric.utils import to_torch_csr_tensor
 
 import gcn_export
@@ -19,6 +19,8 @@ from benchmarks.common import Pooled, dataset, plain_export, print_header, print
 from tests import zoo
 
 WIDTHS = ((64, 64), (64, 8))
+TYPES = ["even", "odd"]
+METADATA = TYPES, [(source, "to", target) for source in TYPES for target in TYPES]
 
 
 def layers(kind, **options):
@@ -29,6 +31,29 @@ def hand_written(step):
     return lambda: pyg.Sequential(
         "x, edges", [(nn.Linear(64, 64), "x -> x"), (step, "x, edges -> x")]
     )
+
+
+class TwoSageLayers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = (pyg.SAGEConv(*widths) for widths in WIDTHS)
+
+    def forward(self, x, edge_index):
+        return self.second(self.first(x, edge_index).relu(), edge_index)
+
+
+class Readout(nn.Module):
+    def __init__(self, layer, read=lambda layer, h, edge_index, batch: layer(h, batch)):
+        super().__init__()
+        self.conv, self.layer, self.read = pyg.GCNConv(64, 64), layer, read
+
+    def forward(self, x, edge_index, batch):
+        return self.read(self.layer, self.conv(x, edge_index), edge_index, batch)
+
+
+def coarsened(layer, h, edge_index, batch):
+    h, _, _, batch, *_ = layer(h, edge_index, batch=batch)
+    return pyg.global_mean_pool(h, batch)
 
 
 FAMILIES = {
@@ -52,44 +77,77 @@ FAMILIES = {
     "pooling": lambda: Pooled(64, 64, 64),
     "links": lambda: zoo.Links(layers(pyg.GCNConv)()),
     "index_add": hand_written(zoo.index_add),
+    "h[src] / 100": hand_written(
+        lambda h, e: torch.zeros_like(h).index_add(0, e[1], h[e[0]] / 100)
+    ),
+    "GATv2Conv": lambda: zoo.Layers(pyg.GATv2Conv(64, 8, heads=8), pyg.GATv2Conv(64, 8)),
+    "TransformerConv": lambda: pyg.TransformerConv(64, 8, heads=8),
+    "GINEConv": lambda: pyg.GINEConv(nn.Linear(64, 64), edge_dim=4),
+    "EdgeConv": lambda: pyg.EdgeConv(pyg.MLP([128, 64, 64])),
+    "ResGatedGraphConv": layers(pyg.ResGatedGraphConv),
+    "to_hetero SAGEConv": lambda: pyg.to_hetero(TwoSageLayers(), METADATA),
+    "HANConv": lambda: pyg.HANConv(64, 64, METADATA, heads=4),
+    "HGTConv": lambda: pyg.HGTConv(64, 64, METADATA, heads=4),
+    "LightGCN": lambda: pyg.LightGCN(19_717, 64, 3),
+    "LightGCN, fixed graph": lambda: pyg.LightGCN(19_717, 64, 3),
+    "TopKPooling": lambda: Readout(pyg.TopKPooling(64), coarsened),
+    "SortAggregation": lambda: Readout(pyg.aggr.SortAggregation(20)),
+    "MedianAggregation": lambda: Readout(pyg.aggr.MedianAggregation()),
+    "GRUAggregation": lambda: Readout(pyg.aggr.GRUAggregation(64, 64)),
+    "SetTransformerAggregation": lambda: Readout(pyg.aggr.SetTransformerAggregation(64)),
 }
 
 
-def inputs_for(name):
+def inputs_for(name, model):
     edges = dataset("PubMed")[0].edge_index
-    nodes = int(edges.max()) + 1
+    x = torch.randn(int(edges.max()) + 1, 64)
+    batch, pairs = torch.arange(len(x)) // 30, edges[:, :20_000].flip(0)
+    if "LightGCN" in name:
+        return edges, pairs
+    if "hetero" in name or isinstance(model, pyg.HANConv | pyg.HGTConv):
+        kinds = 2 * (edges[0] % 2) + edges[1] % 2
+        relations = {key: edges[:, kinds == n] // 2 for n, key in enumerate(METADATA[1])}
+        return {key: x[n::2].clone() for n, key in enumerate(TYPES)}, relations
     third = {
-        "RGCNConv": torch.randint(4, edges.shape[1:]),
-        "pooling": torch.arange(nodes) // 30,
-        "links": edges[:, :20_000].flip(0),
+        "RGCNConv": [torch.randint(4, edges.shape[1:])],
+        "GINEConv": [torch.randn(edges.size(1), 4)],
+        "pooling": [batch],
+        "links": [pairs],
     }
     graph = to_torch_csr_tensor(edges.flip(0)) if "CSR" in name else edges
-    return [torch.randn(nodes, 64), graph, *([third[name]] if name in third else [])], edges
+    return x, graph, *third.get(name, [batch] * isinstance(model, Readout))
+
+
+def as_array(tensor):
+    return (tensor.to_sparse_coo().indices().flip(0) if tensor.is_sparse_csr else tensor).numpy()
+
+
+def assert_alike(got, expected):
+    torch.testing.assert_close(tree_map(torch.tensor, got), expected, rtol=1e-3, atol=1e-3)
 
 
 @torch.no_grad()
-def main(only=""):
+def main(*only):
     print_header("Milliseconds, one thread", "ours", "PyG", "plain export", "fastest peer / ours")
-    for name in (name for name in FAMILIES if only in name):
-        model, (inputs, edges) = FAMILIES[name]().eval(), inputs_for(name)
-        gcn_export.export(model, tuple(inputs), scratch() / "model.onnx")
-        arrays = [tensor.numpy() for tensor in (inputs[0], edges, *inputs[2:])]
+    for name in (name for name in FAMILIES if not only or any(part in name for part in only)):
+        model, is_fixed = FAMILIES[name]().eval(), "fixed" in name
+        inputs = inputs_for(name, model)
+        gcn_export.export(model, inputs, scratch() / "model.onnx", fixed_graph=is_fixed)
+        arrays = tree_map(as_array, inputs)
         session = gcn_runtime.load(scratch() / "model.onnx", threads=1)
-        calls = {"ours": partial(session, *arrays), "PyG": partial(model, *inputs)}
-        np.testing.assert_allclose(calls["ours"](), calls["PyG"](), rtol=1e-3, atol=1e-3)
+        calls = {"ours": partial(session, *arrays[is_fixed:]), "PyG": partial(model, *inputs)}
+        if is_fixed:  # PyG may propagate beforehand too.
+            rows, (users, items) = model.get_embedding(inputs[0]), inputs[1]
+            calls["PyG"] = lambda: (rows[users] * rows[items]).sum(1)  # noqa: B023
+        assert_alike(calls["ours"](), calls["PyG"]())
         with suppress(Exception), redirect_stderr(io.StringIO()):  # It fails on some families.
             plain = partial(plain_export(model, inputs, threads=1), *arrays)
-            np.testing.assert_allclose(plain(), calls["PyG"](), rtol=1e-3, atol=1e-3)
+            assert_alike(plain(), calls["PyG"]())
             calls["plain"] = plain
         times = race(calls, rounds=3)
         ours = times.pop("ours")
-        print_row(
-            name,
-            ours,
-            times["PyG"],
-            times.get("plain", "fails"),
-            f"{min(times.values()) / ours:.2f}x",
-        )
+        ratio = f"{min(times.values()) / ours:.2f}x"
+        print_row(name, ours, times["PyG"], times.get("plain", "fails"), ratio)
 
 
 if __name__ == "__main__":

@@ -54,10 +54,23 @@ class _Code:
         while step.opname in _ON_THE_WAY and not step.opname.startswith("CALL"):
             is_negated ^= step.opname == "UNARY_NOT"
             step = self._steps[self._next[step.offset]]
+        step = self._past_variable(step)
         if not (step.opname.startswith("POP_JUMP") and step.opname.endswith(("TRUE", "FALSE"))):
             return {}
         jumps_on = step.opname.endswith("TRUE") != is_negated
         return {jumps_on: step.argval, not jumps_on: self._next[step.offset]}
+
+    def _past_variable(self, step: dis.Instruction) -> dis.Instruction:
+        """The answer may be stored and read back at once, as in an `assert` that pytest rewrote."""
+        if step.opname != "STORE_FAST":
+            return step
+        load = self._steps[self._next[step.offset]]
+        if not load.opname.startswith("LOAD_FAST") or load.argval != step.argval:
+            return step
+        following = self._steps[self._next[load.offset]]
+        while following.opname in ("TO_BOOL", "EXTENDED_ARG"):
+            following = self._steps[self._next[following.offset]]
+        return following
 
     def _sides_after_call(self, offset: int) -> dict[bool, int]:
         where = self._steps[offset].positions

@@ -68,6 +68,8 @@ def _reason(error: BaseException) -> tuple[str, ...]:
             "Write that step with torch operations, or move it before the model",
         )
     if isinstance(error, GuardOnDataDependentSymNode):
+        if "Could not guard" in str(error):
+            return branch_on_values().args
         return (
             "needs a size that depends on the values in a tensor to be a plain number",
             "Pad to a size that is known beforehand, or use scatter operations, which need none",

@@ -20,6 +20,8 @@ def holds(condition: Any, bounds: Bounds) -> bool:
     if _by_intervals(condition, bounds):
         return True
     plain = condition.replace(lambda each: isinstance(each, Min | Max), partial(_winner, bounds))
+    if plain.is_Relational and len(plain.free_symbols) > 1:  # As in `n * t != n`.
+        plain = plain.func(sympy.factor(plain.lhs - plain.rhs), 0)
     return (plain != condition and _by_intervals(plain, bounds)) or _by_remainders(plain, bounds)
 
 
@@ -45,7 +47,7 @@ def _by_intervals(condition: Any, bounds: Bounds) -> bool:
 
 
 def _winner(bounds: Bounds, choice: Any) -> Any:
-    """The argument of a minimum or a maximum that it always is, as the 1 of `min(1, n)` in `x[1:]`."""
+    """The argument that a minimum or maximum always is, as 1 for the `min(1, n)` of `x[1:]`."""
     sign = 1 if isinstance(choice, Max) else -1
     for own in choice.args:
         if all(bounds_of(sympy.expand(sign * (own - a)), bounds)[0] >= 0 for a in choice.args):

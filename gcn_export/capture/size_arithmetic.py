@@ -67,6 +67,12 @@ def _rounding(direction: str | None) -> Callable[..., Value]:
     return translation
 
 
+def _at_most(self: Value, other: Value) -> Value:
+    """torch asserts the upper bound of a length, even where that is beyond int64."""
+    is_huge = isinstance(other, int) and other > INT64.max
+    return op.LessOrEqual(self, INT64.max if is_huge else other)
+
+
 def _as_float(self: Value) -> Value:
     return _narrow(_wide(self))
 
@@ -79,6 +85,7 @@ SIZE_ARITHMETIC: dict[Any, Callable[..., Any]] = {
     operator.truediv: _binary("Div", gives_float=True),
     torch.sym_max: _binary("Max"),
     torch.sym_min: _binary("Min"),
+    operator.le: _at_most,
     operator.neg: _unary("Neg"),
     operator.abs: _unary("Abs"),
     operator.floordiv: floor_divide,

@@ -118,13 +118,26 @@ def sort(self: Value, stable: bool | None = None, dim: int = -1, descending: boo
     return op.CastLike(values, self), order
 
 
+def any_(self: Value, dim: Any = None, keepdim: bool = False) -> Value:
+    """By a sum. The stock maximum is true of an empty tensor."""
+    ones = op.Cast(op.Cast(self, to=ir.DataType.BOOL), to=ir.DataType.FLOAT)
+    axes = None if dim is None or not len(self.shape) else np.ravel(dim).tolist()
+    return op.Greater(op.ReduceSum(ones, axes, keepdims=int(keepdim)), 0.0)
+
+
+def all_(self: Value, dim: Any = None, keepdim: bool = False) -> Value:
+    fails = op.Not(op.Cast(self, to=ir.DataType.BOOL))
+    fails.shape = self.shape
+    return op.Not(any_(fails, dim, keepdim))
+
+
 def _reduced(
     self: Value, dim: int, index: Value, src: Value, reduce: str, include_self: bool
 ) -> Value:
     def filled(value: float, like: Value) -> Value:
         scalar = op.Constant(value=ir.tensor(np.array(value, self.dtype.numpy())))
         full = op.Expand(scalar, op.Shape(like))
-        full.shape = like.shape
+        full.shape, full.dtype = like.shape, self.dtype
         return full
 
     def scattered(start: Value, updates: Value, reduction: str) -> Value:
@@ -178,7 +191,7 @@ def _spread(ids: Value, like: Value, axis: int, rank: int) -> Value:
         return ids
     column = op.Unsqueeze(ids, [other for other in range(rank) if other != axis % rank])
     spread = op.Expand(column, op.Shape(like))
-    spread.shape = like.shape
+    spread.shape, spread.dtype = like.shape, ids.dtype
     return spread
 
 
@@ -217,5 +230,7 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.diagonal_scatter.default: diagonal_scatter,
     aten.bincount.default: bincount,
     aten.sort.stable: sort,
+    **dict.fromkeys([aten.any.default, aten.any.dim, aten.any.dims], any_),
+    **dict.fromkeys([aten.all.default, aten.all.dim, aten.all.dims], all_),
     torch.ops.gcn_export.coalesce.default: coalesce_node,
 }

@@ -45,10 +45,7 @@ def require_no_state(subject: ModelUnderTest) -> None:
     The second call must end as it does alone. If it does not, only a cache of the graph is excused:
     an attribute that depends on the graph, and that the second call left as the first wrote it.
     """
-    example = subject.example
-    once, twice = _after(subject, example), _after(subject, example, example)
-    if not twice.matches(once):
-        raise _refusal(twice.differences(once) or twice.written)
+    example, (once, twice) = subject.example, require_repeatable(subject)
     if not twice.written:
         return
     other_size = subject.draw(11, 397, seed=0) if subject.example_sizes else example
@@ -61,6 +58,14 @@ def require_no_state(subject: ModelUnderTest) -> None:
         rewritten = {*forth.differences(once), *back.differences(alone)}
         if not (is_graph and set(once.differences(alone)) - rewritten):
             raise _refusal(forth.differences(alone) or back.differences(once) or forth.written)
+
+
+def require_repeatable(subject: ModelUnderTest) -> tuple[_Outcome, _Outcome]:
+    """The part that needs no other inputs than the example. It gives both outcomes."""
+    once, twice = (_after(subject, *[subject.example] * calls) for calls in (1, 2))
+    if not twice.matches(once):
+        raise _refusal(twice.differences(once) or twice.written)
+    return once, twice
 
 
 def _refusal(names: list[str]) -> ExportError:

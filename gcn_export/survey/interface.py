@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from gcn_export.errors import ExportError
 from gcn_export.signature.conventions import meaning_of
 from gcn_export.signature.model_under_test import ModelUnderTest, SparseInput
+from gcn_export.signature.state import require_repeatable
 from gcn_export.signature.template import Template
 from gcn_export.survey import ties
 from gcn_export.survey.by_convention import conventional
@@ -56,9 +57,11 @@ def interface_of(
         raise ExportError("The model reads none of the example's tensors.")
     numbers = _possible_counts(template, read, example, sparse)
     remarks: tuple[str, ...] = ()
+    unread = _with_free_axes(model, template, example, sparse, numbers)
     try:
-        findings = surveyed(_with_free_axes(model, template, example, sparse, numbers))
+        findings = surveyed(unread)
     except ExportError as error:
+        require_repeatable(unread)  # State may be what broke the trace, and is the better reason.
         if must_trace:
             raise
         findings = conventional(

@@ -115,7 +115,7 @@ def _solved(
     equal: dict[Any, Any] = {}
     unsolved = set()
     for condition in conditions:
-        condition = condition.xreplace(equal)
+        condition = _as_equation(condition.xreplace(equal), lengths)
         symbols = condition.free_symbols
         if not (condition.is_Equality and len(symbols) > 1 and symbols <= lengths.keys()):
             continue
@@ -138,6 +138,13 @@ def _solved(
             if len(symbols - widths.keys()) > 1:
                 unsolved |= symbols
     return equal, unsolved
+
+
+def _as_equation(condition: Any, lengths: Mapping[Any, int]) -> Any:
+    """A scatter only asks for no fewer values than ids. A file can say equal, or nothing."""
+    is_bound = isinstance(condition, sympy.Le | sympy.Ge) and {*condition.args} <= lengths.keys()
+    is_tight = is_bound and lengths[condition.lhs] == lengths[condition.rhs]
+    return sympy.Eq(*condition.args) if is_tight else condition
 
 
 def _expression(size: Any) -> Any:

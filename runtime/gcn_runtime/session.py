@@ -153,9 +153,15 @@ class Session:
         return replay(self.contract, self.engine)
 
     def _run(self, given: dict[str, Any]) -> list[Array]:
-        outputs = self.engine.run(self._intake.feeds(given))
-        if self.contract.checks:
-            self._require_checks(outputs.pop())
+        feeds = self._intake.feeds(given)
+        if not self.contract.checks:
+            return self.engine.run(feeds)
+        try:
+            *outputs, holding = self.engine.run(feeds)
+        except InputError as error:  # The file computes its checks last.
+            places = "; ".join(self.contract.checks)
+            raise InputError(f"{error}\nThey may fail an assertion of it, in {places}.") from None
+        self._require_checks(holding)
         return outputs
 
     def _require_checks(self, holding: Array) -> None:

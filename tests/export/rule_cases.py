@@ -16,6 +16,7 @@ from tests.steps import summed
 
 _random = torch.Generator().manual_seed(0)
 NARROW, SQUARE, WIDE = (torch.randn(4, width, generator=_random) for width in (2, 4, 80))
+GATES = WIDE[:, :12].t().contiguous()
 BIAS, MEAN, VARIANCE = torch.rand(3, 4, generator=_random) + 0.5
 
 
@@ -46,6 +47,10 @@ class Stages:
 
     def branch(self, name):
         return ops(*(graph for graph in self.lowered.graphs() if graph.name == name))
+
+    def outside_loops(self, name):
+        graphs = (graph for graph in self.lowered.graphs() if graph.name == name)
+        return Counter(node.op_type for graph in graphs for node in graph)
 
 
 def ops(*models):
@@ -99,6 +104,25 @@ def heads(x, e, w):
     return torch.zeros_like(x).index_add(0, e[1], x[e[0]] * (w[:, None] * BIAS).tanh())
 
 
+def wide_messages(x, e):
+    return ((x @ WIDE)[e[0]] - (x @ WIDE)[e[1]]).tanh()
+
+
+def gated(x, e, gate):
+    return torch.zeros_like(x @ WIDE).index_add(0, e[1], gate * (x @ WIDE).sin()[e[0]])
+
+
+def measured_messages(x, e, w):
+    messages = wide_messages(x, e[:, w > 0.3])
+    total = torch.zeros_like(x @ WIDE).index_add(0, e[1, w > 0.3], messages)
+    return total, torch.ones_like(messages[:, 0]).cumsum(0)
+
+
+def recurrent(sequences):
+    state = sequences.new_zeros(1, sequences.size(1), 4)
+    return torch.gru(sequences, state, [GATES, GATES], False, 1, 0.0, False, False, False)[0]
+
+
 def wrapped(ids):
     return torch.where(ids % 3 == 0, -1, ids)
 
@@ -142,11 +166,6 @@ CANONICAL = {
             "a condition": lambda x, e, w: torch.where((x[:, :1] > 0).expand_as(x), x, -x),
         },
         refuses={"the only wide operand": lambda x, e, w: x[:, :1].expand_as(x) * x[:, 1:2]},
-    ),
-    "measure_a_main_input": Cases(
-        lambda s: "w" not in {value.name for value in s.canonical.graph.inputs},
-        fires={"the weights' length": lambda x, e, w: x[e[0]] / (len(w) + 1)},
-        ignores={"the features' length": lambda x, e, w: x[e[0]] / len(x)},
     ),
 }
 
@@ -353,6 +372,26 @@ LOWERINGS = {
             "a weighted degree": lambda x, e, w: (degree(x, e, w), reduced(x, e, "amax")),
         },
         other_rewrites=1,
+    ),
+    "multiply_out_wide_weights": Cases(
+        lambda s: not s.outside_loops("tiled")["Tanh"],
+        fires={"a gate": lambda x, e, w: gated(x, e, (x @ WIDE)[e[1]].tanh())},
+        refuses={"a gate over all edges": lambda x, e, w: gated(x, e, (x @ WIDE)[e[1]].softmax(0))},
+    ),
+    "measure_without_computing": Cases(
+        lambda s: not s.outside_loops("tiled")["Tanh"],
+        fires={"the shape of messages": measured_messages},
+        ignores={"no messages": lambda x, e, w: summed(x, e)},
+    ),
+    "narrow_in_chunks": Cases(
+        lambda s: not s.outside_loops("tiled")["Tanh"],
+        fires={"scores": lambda x, e, w: summed(x, e, wide_messages(x, e).sum(1))},
+        ignores={"messages that are returned": lambda x, e, w: (summed(x, e), wide_messages(x, e))},
+    ),
+    "fill_empty_batch": Cases(
+        lambda s: ops(s.lowered)["Pad"] > 0,
+        fires={"a sequence for each edge": lambda x, e, w: recurrent(x[e])},
+        refuses={"one sequence": lambda x, e, w: recurrent(x[:, None])},
     ),
     "lower_to_scatter": Cases(
         lambda s: not ops(s.lowered)["Aggregate"],

@@ -73,8 +73,9 @@ def test_pygs_demand_for_sorted_ids_is_enforced(tmp_path):
     model = pyg.aggr.GRUAggregation(WIDTH, 4)
     x, _, index = pooled(25, 1)
     session = session_of(model, tmp_path, (x, index))
-    with pytest.raises(InputError, match="fail an assertion"):
-        session(x, index.flip(0))
+    for unsorted in (index.flip(0), index.roll(1)):
+        with pytest.raises(InputError, match="fail an assertion"):
+            session(x, unsorted)
 
 
 def caught_here(self, h, edge_index):

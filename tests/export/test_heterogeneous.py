@@ -73,9 +73,9 @@ def test_each_end_is_held_to_its_own_set(path):
     session, (x, edges) = gcn_runtime.load(path), dicts(shop(5, 9, 20))
     with pytest.raises(InputError, match=r"user__rates__item\[0, 0\] is 8, but x.user has 5 rows"):
         session(x, {**edges, RATES: [[8], [8]]})
-    with pytest.raises(InputError, match="needs edge_index.item__by__user"):
+    with pytest.raises(InputError, match=r"needs edge_index\.item__by__user"):
         session(x, {RATES: edges[RATES]})
-    with pytest.raises(InputError, match="would ignore edge_index.user__knows__user"):
+    with pytest.raises(InputError, match=r"would ignore edge_index\.user__knows__user"):
         session(x, {**edges, ("user", "knows", "user"): [[0], [1]]})
 
 

@@ -1,9 +1,12 @@
 """Each private name of torch, PyG and onnxscript still does what the exporter takes it to do."""
 
 import ast
+import inspect
 import io
+import math
 import pickle
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import onnx_ir as ir
@@ -22,9 +25,11 @@ from gcn_export import internals
 from gcn_runtime.engines.onnx_runtime import Engine
 
 aten = torch.ops.aten
+ONES, len_of = torch.ones(5), lambda tensor: tensor.size(0)
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
 # Of Python itself, of named tuples, and of our own stand-in for a sparse tensor.
-NOT_THEIRS = {"_getframe", "_asdict", "_fields", "_make", "_summable"}
+NOT_THEIRS = {"_getframe", "_asdict", "_fields", "_make", "_replace"}
+NOT_THEIRS |= {"_summable", "_times_sparse"}
 
 
 def traced(function, *inputs):
@@ -89,6 +94,62 @@ def test_each_name_has_a_test():
     constants = [n.id for n in stored if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
     tested = set(re.findall(r"internals\.(\w+)", Path(__file__).read_text()))
     assert {*functions, *constants, *internals.__all__} - tested == {"Proxy", "kind"}
+
+
+def test_minima_and_maxima_of_sizes():
+    sizes = []
+    traced(lambda x: (sizes.append(torch.sym_max(3, torch.sym_min(len_of(x), 9))), x)[1], ONES)
+    assert internals.expression_of(sizes[0]).has(internals.Max)
+    assert internals.expression_of(sizes[0]).has(internals.Min)
+
+
+def test_conditions_of_a_trace():
+    sizes = []
+    traced(lambda x: (sizes.append(len_of(x)), x * (2 if len_of(x) > 3 else 1))[1], ONES)
+    assert internals.expression_of(sizes[0] > 3) in internals.conditions_of(sizes[0])
+
+
+def test_open_guards_can_be_answered():
+    def branching(x):
+        return x if len_of(x[x > 0]) > 3 else -x
+
+    with internals.answering_open_guards(lambda condition, is_flag: is_flag):
+        assert aten.neg.default in {node.target for node in traced(branching, ONES).graph.nodes}
+
+
+def test_assertions_on_fractions_are_left_out():
+    def halved(x):
+        count = math.floor(len_of(x[x > 0]) / 2)
+        internals.assume(count != 7)
+        return x.new_ones(count)
+
+    with internals.without_assertions_on_fractions():
+        assert traced(halved, ONES).module()(ONES).shape == (2,)
+
+
+def test_a_trace_goes_on_after_unwinding():
+    class Stops(nn.Module):
+        def forward(self, x):
+            raise KeyboardInterrupt
+
+    class Model(nn.Sequential):
+        def forward(self, x):
+            with internals.unwinding(), suppress(KeyboardInterrupt):
+                self[0](x)
+            return -x
+
+    assert torch.export.export(Model(Stops()), (ONES,), strict=False).module()(ONES)[0] == -1
+
+
+def test_assert_true():
+    with pytest.raises(AssertionError, match="No"):
+        internals.assert_true(torch.tensor(False), "No")
+
+
+def test_recurrences_take_what_torchs_operators_do():
+    for ours, theirs in ((internals.aten_lstm, aten.lstm), (internals.aten_gru, aten.gru)):
+        names = [argument.name for argument in theirs.input._schema.arguments]
+        assert list(inspect.signature(ours.func).parameters) == names
 
 
 def test_pytree():

@@ -116,7 +116,7 @@ def test_a_model_that_takes_no_repeated_edge(tmp_path):
         return x, (edges := edges.unique(dim=1)), torch.rand(edges.size(1)) + 0.1
 
     report = gcn_export.export(model := Forward(diffusion), simple(9, 20), tmp_path / "m.onnx")
-    passed = {check.name for check in report.checks if check.status == "passed"}
+    passed = {check.case for check in report.checks if check.status == "passed"}
     assert {"the example, side by side", "large, on several threads"} <= passed
     assert "without loops or repeated edges" in " ".join(report.notes)
     assert_like_eager(gcn_runtime.load(tmp_path / "m.onnx"), model, simple(70, 400))
@@ -132,7 +132,7 @@ def test_a_model_that_takes_paired_edges_only_is_tried_on_forms_of_the_example(t
         return x, torch.stack([edges, edges.flip(0)], 2).flatten(1)
 
     report = gcn_export.export(model := Forward(forward), paired(9, 20), tmp_path / "m.onnx")
-    passed = {check.name for check in report.checks if check.status == "passed"}
+    passed = {check.case for check in report.checks if check.status == "passed"}
     assert {"the example, renumbered", "many copies of the example"} <= passed
     assert "made from the example" in " ".join(report.notes)
     assert_like_eager(session := gcn_runtime.load(tmp_path / "m.onnx"), model, paired(40, 500))

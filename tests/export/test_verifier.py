@@ -284,6 +284,6 @@ def test_a_public_file_has_its_graph_count_frozen(data):
     path, example = data / "onnx/gnn_model2.onnx", (torch.rand(3, 7), RING, np.zeros(3, np.int64))
     report = gcn_export.verify(with_weights_of(Mutag(), path), example, path)
     assert {check.case for check in report.checks if check.status == "passed"} == {
-        "the example",
+        *("the example", "the example, renumbered", "the example, cut down"),
         "one node",
     }

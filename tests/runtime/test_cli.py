@@ -117,7 +117,7 @@ def test_info_check_and_bench(exported, runtime_command):
             "2 hops",
             "fp32",
             "Loop",
-            "format 1",
+            "format 2",
             "Verified on    cpu",
         )
     )

@@ -47,7 +47,7 @@ def test_damaged_and_foreign_files_are_refused(exported, tmp_path):
         (with_contract(file.path, None), "did not write it"),
         (with_contract(file.path, "{"), "damaged"),
         (whole.replace(b'"positions"', b'"\xf0ositions"'), "damaged"),
-        (with_contract(file.path, replace(contract, format=2).to_json()), "format 2.*Upgrade"),
+        (with_contract(file.path, replace(contract, format=3).to_json()), "format 3.*Upgrade"),
         (
             with_contract(file.path, replace(contract, inputs=contract.inputs[:1]).to_json()),
             "does not describe",

@@ -58,7 +58,8 @@ class Binder:
         if is_whole_graph and (given := self._attributes_that_fit(args[0])):
             return given
         graph = self.as_graph(args[0]) if args and type(args[0]) is not np.ndarray else None
-        if self._unnester.is_needed and not (graph and is_whole_graph):
+        is_flat = len(args) == 1 and not kwargs and (is_whole_graph or graph is args[0])
+        if self._unnester.is_needed and not (graph and is_flat):
             given = self._unnester.inputs(args, kwargs)
             if given is not None and not any(value is args[0] for value in given.values() if graph):
                 return self._complete(self._with_graph_as_taken(given))

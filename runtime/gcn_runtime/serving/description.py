@@ -57,7 +57,7 @@ def _values(spec: TensorSpec) -> str:
 
 
 def _graph(contract: Contract) -> str:
-    fixed = ", ".join(f"{size} {axis}" for axis, size in contract.fixed_sizes.items())
+    fixed = ", ".join(f"{size} {axis}" for axis, size in sorted(contract.fixed_sizes.items()))
     relations = sum(spec.role is Role.RELATION for spec in contract.inputs)
     if relations and not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
         return "an input, as the relations above" + (f", of {fixed}" if fixed else "")

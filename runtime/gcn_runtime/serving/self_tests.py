@@ -89,7 +89,7 @@ def _replay(contract: Contract, case: SelfTestCase, engine: Engine) -> CaseResul
         return CaseResult(case.nodes, case.edges, passed, detail)
 
     try:
-        outputs = engine.run(case_inputs(contract, case))[: len(contract.outputs)]
+        outputs = engine.run(case_inputs(contract, case))[: -1 if contract.checks else None]
     except InputError as refusal:
         return result(False, str(refusal))
     largest = 0.0
