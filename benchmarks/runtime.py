@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch_geometric.nn as pyg
 from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
@@ -30,6 +31,7 @@ from benchmarks.common import (
     scratch,
 )
 from gcn_export.cli.training import datasets, deployment, tasks
+from tests.molecules import VirtualNodeGCN, with_categories
 
 RANDOM = np.random.default_rng(0)
 
@@ -71,26 +73,34 @@ def queries():
 
 def packs():
     graphs = list(dataset("NCI1"))
-    model, example = (
-        Pooled(graphs[0].num_features, 64, 64, 64).eval(),
-        Batch.from_data_list(graphs[:8]),
-    )
-    session = exported(model, example)
+    model = Pooled(graphs[0].num_features, 64, 64, 64).eval()
+    race_packs("37-64-64-64", model, graphs, lambda b: model(b.x, b.edge_index, b.batch))
+    model = VirtualNodeGCN(width=128, layers=3).eval()
+    molecules = [with_categories(graph.edge_index, graph.num_nodes) for graph in graphs]
+    race_packs("a virtual node", model, molecules, model)
+
+
+def race_packs(title, model, graphs, on_batch):
+    session = exported(model, Batch.from_data_list(graphs[:8]))
 
     def in_pyg(size):
-        return torch.cat([model(b.x, b.edge_index, b.batch) for b in DataLoader(graphs, size)])
+        return torch.cat([on_batch(batch) for batch in DataLoader(graphs, size)])
 
-    ours = [gcn_runtime.Graph(graph.x, graph.edge_index) for graph in graphs]
+    ours = [
+        gcn_runtime.Graph(g.x, g.edge_index, extras={k: g[k] for k in ["edge_attr"] if k in g})
+        for g in graphs
+    ]
     calls = {
         "ours, from Graph": lambda: np.concatenate(list(session.predict_many(ours))),
         "ours, from Data": lambda: np.concatenate(list(session.predict_many(graphs))),
         **{f"PyG, batches of {size}": partial(in_pyg, size) for size in (32, 128, 512, 4110)},
     }
+    expected = in_pyg(512)
     for call in calls.values():
-        np.testing.assert_allclose(call(), in_pyg(512), atol=1e-5)
+        np.testing.assert_allclose(call(), expected, atol=1e-5 * float(expected.abs().max()))
     times = race(calls, rounds=5)
     best = min(time for name, time in times.items() if "PyG" in name)
-    print_header("All of NCI1, 37-64-64-64", "ms", "best PyG / this")
+    print_header(f"All of NCI1, {title}", "ms", "best PyG / this")
     for name, milliseconds in times.items():
         print_row(name, milliseconds, f"{best / milliseconds:.2f}x")
 
@@ -120,6 +130,23 @@ def large():
         script = "from gcn_runtime.cli import main; main(standalone_mode=False)"
         words = "run model.onnx edges.npz --features x.npy -o scores.npy --threads 1"
         print_row(f"{nodes:,} nodes, {20 * nodes:,} edges", *in_new_process(script, *words.split()))
+
+
+def messages():
+    layers = {
+        "GCNConv": pyg.GCNConv(128, 128),
+        "GATv2Conv": pyg.GATv2Conv(128, 32, heads=4),
+        "EdgeConv": pyg.EdgeConv(torch.nn.Linear(256, 128)),
+    }
+    print_header("50,000 nodes, width 128, peak MiB", "500,000 edges", "2,000,000 edges")
+    script = (
+        "import numpy as np, gcn_runtime; random = np.random.default_rng(0)\n"
+        "x, edges = random.random((50_000, 128), 'f4'), random.integers(50_000, size=(2, {}))\n"
+        "gcn_runtime.load('model.onnx', threads=1)(x, edges)"
+    )
+    for name, layer in layers.items():
+        exported(layer, (torch.randn(9, 128), torch.randint(9, (2, 30))))
+        print_row(name, *(in_new_process(script.format(n))[1] for n in (500_000, 2_000_000)))
 
 
 LOAD = "import numpy as np; x, edges = np.load('cora.npz').values()\n"
@@ -195,7 +222,10 @@ def precision():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    parts = {part.__name__: part for part in (queries, packs, large, startup, readers, precision)}
+    parts = {
+        part.__name__: part
+        for part in (queries, packs, large, messages, startup, readers, precision)
+    }
     with torch.no_grad():
         for name in sys.argv[1:] or parts:
             parts[name]()

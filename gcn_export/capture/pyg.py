@@ -88,10 +88,12 @@ def _to_dense_batch(
         batch, batch_size = torch.zeros(x.size(0), dtype=torch.int64), batch_size or 1
     graphs, largest, places = _places(batch, batch_size)
     side = largest if max_num_nodes is None else max_num_nodes
-    fits = places < side
-    where, shape = (batch[fits], places[fits]), (graphs, side)
-    mask = x.new_zeros(shape, dtype=torch.int64).index_put(where, torch.ones_like(where[0])) > 0
-    return x.new_full((*shape, *x.shape[1:]), fill_value).index_put(where, x[fits]), mask
+    # Scattering the numbers of the rows and gathering those is quicker than scattering the rows.
+    count = x.size(0)
+    slots = torch.where(places < side, batch * side + places, graphs * side)
+    rows = batch.new_full((graphs * side + 1,), count).index_put((slots,), torch.arange(count))
+    rows = rows.narrow(0, 0, graphs * side).view(graphs, side)
+    return torch.cat([x, x.new_full((1, *x.shape[1:]), fill_value)])[rows], rows < count
 
 
 def _places(batch: Tensor, batch_size: int | None) -> tuple[Any, Any, Tensor]:

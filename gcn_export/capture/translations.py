@@ -127,7 +127,7 @@ def any_(self: Value, dim: Any = None, keepdim: bool = False) -> Value:
 
 def all_(self: Value, dim: Any = None, keepdim: bool = False) -> Value:
     fails = op.Not(op.Cast(self, to=ir.DataType.BOOL))
-    fails.shape = self.shape
+    fails.shape, fails.dtype = self.shape, ir.DataType.BOOL
     return op.Not(any_(fails, dim, keepdim))
 
 

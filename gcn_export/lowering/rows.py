@@ -54,8 +54,17 @@ def weighted(
     if weights is None:
         return messages
     if len(dims(aggregate.weight)) > 1:
-        return ops.Mul(messages, weights)
+        return ops.Mul(messages, stretched(ops, weights, aggregate.weight, aggregate.x))
     return ops.Mul(messages, spread(ops, weights, 2, aggregate))
+
+
+def stretched(ops: Ops, factors: ir.Value, like: ir.Value | None, other: ir.Value) -> ir.Value:
+    """Rows of `like`, such as a weight for each head, in the form that scales `other` fastest."""
+    width = dims(other)[-1]
+    is_narrower = dims(like)[-1] == 1 != width and other.dtype == ir.DataType.FLOAT
+    if is_narrower and isinstance(width, int) and costs.spreading_pays(width):
+        return ops.MatMul(factors, np.ones((1, width), np.float32))
+    return factors
 
 
 def spread(ops: Ops, factors: ir.Value, axes: int, aggregate: Aggregate) -> ir.Value:

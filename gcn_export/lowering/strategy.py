@@ -5,6 +5,7 @@ import onnx_ir as ir
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.canonical import eliminate_common_subexpressions
 from gcn_export.ir.reading import dims
+from gcn_export.lowering.assignments import gather_assigned_rows
 from gcn_export.lowering.by_size import choose_by_size
 from gcn_export.lowering.dense import lower_to_matrices
 from gcn_export.lowering.empty_recurrences import fill_empty_batch
@@ -26,6 +27,7 @@ def lowered(aggregates: ir.Model, contract: Contract, *, may_move_nans: bool) ->
     model = aggregates.clone()
     precompute(model, _lower_plainly)
     fill_empty_batch.apply(model.graph)
+    gather_assigned_rows.apply(model.graph)
     for side in list(model.graph.subgraphs()):  # Of the model's own branches.
         fill_empty_batch.apply(side)
         lower_coalesce.apply(side)

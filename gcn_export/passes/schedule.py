@@ -5,6 +5,7 @@ import onnx_ir as ir
 from gcn_export.ir.canonical import canonicalize
 from gcn_export.ir.rules import log
 from gcn_export.passes.batch_norm import fold_batch_norm
+from gcn_export.passes.before_gathering import compute_before_gathering
 from gcn_export.passes.bias import fuse_bias
 from gcn_export.passes.edge_rows import select_rows_early
 from gcn_export.passes.long_sums import widen_long_sum
@@ -16,7 +17,7 @@ from gcn_export.passes.recognise import recognise_aggregate
 from gcn_export.passes.self_loops import absorb_own_features, split_off_self_loops
 
 # A later rule can hide the pattern of an earlier one, so it runs only when those find nothing.
-RECOGNITION = (select_rows_early, recognise_aggregate, widen_long_sum)
+RECOGNITION = (select_rows_early, compute_before_gathering, recognise_aggregate, widen_long_sum)
 REWRITES = (
     factor_edge_weight,
     skip_coalesce,

@@ -104,6 +104,10 @@ def heads(x, e, w):
     return torch.zeros_like(x).index_add(0, e[1], x[e[0]] * (w[:, None] * BIAS).tanh())
 
 
+def sent(x, e, messages):
+    return torch.zeros_like(x).index_add(0, e[1], messages)
+
+
 def wide_messages(x, e):
     return ((x @ WIDE)[e[0]] - (x @ WIDE)[e[1]]).tanh()
 
@@ -112,10 +116,11 @@ def gated(x, e, gate):
     return torch.zeros_like(x @ WIDE).index_add(0, e[1], gate * (x @ WIDE).sin()[e[0]])
 
 
-def measured_messages(x, e, w):
-    messages = wide_messages(x, e[:, w > 0.3])
-    total = torch.zeros_like(x @ WIDE).index_add(0, e[1, w > 0.3], messages)
-    return total, torch.ones_like(messages[:, 0]).cumsum(0)
+def assigned(x, count):
+    out = x.tanh()
+    for n in range(count):
+        out[n : n + 2] = x[n : n + 2] * (n + 2)
+    return out
 
 
 def recurrent(sequences):
@@ -170,6 +175,20 @@ CANONICAL = {
 }
 
 PASSES = {
+    "compute_before_gathering": Cases(
+        lambda s: s.last.source is not None,
+        fires={
+            "a constant divisor": lambda x, e, w: sent(x, e, x[e[0]] / 100),
+            "a layer and a weight": lambda x, e, w: sent(
+                x, e, (x[e[0]] @ SQUARE).relu() * w[:, None]
+            ),
+        },
+        refuses={
+            "rows that are returned": lambda x, e, w: x[e[0]].tanh(),
+            "rows that are used twice": lambda x, e, w: sent(x, e, x[e[0]].tanh() + x[e[0]]),
+        },
+        ignores={"both ends": lambda x, e, w: sent(x, e, x[e[0]] - x[e[1]])},
+    ),
     "select_rows_early": Cases(
         lambda s: all(len(v.shape) == 1 for n in s.aggregates.graph for v in n.outputs if v.shape),
         fires={
@@ -378,15 +397,15 @@ LOWERINGS = {
         fires={"a gate": lambda x, e, w: gated(x, e, (x @ WIDE)[e[1]].tanh())},
         refuses={"a gate over all edges": lambda x, e, w: gated(x, e, (x @ WIDE)[e[1]].softmax(0))},
     ),
-    "measure_without_computing": Cases(
-        lambda s: not s.outside_loops("tiled")["Tanh"],
-        fires={"the shape of messages": measured_messages},
-        ignores={"no messages": lambda x, e, w: summed(x, e)},
-    ),
     "narrow_in_chunks": Cases(
         lambda s: not s.outside_loops("tiled")["Tanh"],
         fires={"scores": lambda x, e, w: summed(x, e, wide_messages(x, e).sum(1))},
         ignores={"messages that are returned": lambda x, e, w: (summed(x, e), wide_messages(x, e))},
+    ),
+    "gather_assigned_rows": Cases(
+        lambda s: not ops(s.lowered)["ScatterND"],
+        fires={"overlapping slices": lambda x, e, w: assigned(x, 5)},
+        refuses={"one slice": lambda x, e, w: assigned(x, 1)},
     ),
     "fill_empty_batch": Cases(
         lambda s: ops(s.lowered)["Pad"] > 0,

@@ -12,10 +12,11 @@ import onnx_ir as ir
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
 from gcn_export.ir.operators import REDUCTIONS
-from gcn_export.ir.reading import dims, made_by, operands, same_size
+from gcn_export.ir.reading import dims, made_by, same_size
+from gcn_export.ir.row_steps import on_other_rows, row_inputs, row_width
 from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering import costs
-from gcn_export.lowering.tiled.row_steps import on_other_rows, row_inputs, row_width
+from gcn_export.lowering.rows import stretched
 
 WIDE = 16
 MOST_READERS = 2  # Each computes its rows anew. Plain look-ups are worth it for any number.
@@ -27,7 +28,6 @@ def defer_messages(graph: ir.Graph, node_counts: list[object]) -> Deferred:
     """Rewrite the graph so that only aggregations still read deferred values, and return those."""
     multiply_out_wide_weights.apply(graph)
     deferred = _deferrable(graph, node_counts)
-    measure_without_computing.apply(graph, deferred=deferred)
     narrow_in_chunks.apply(graph, deferred=deferred)
     return deferred
 
@@ -40,7 +40,10 @@ def rows_at(ops: Ops, value: ir.Value, edges: ir.Value, deferred: Deferred) -> i
         if each not in known:
             node = each.producer()
             if node is not None and (each is value or each in deferred):
-                known[each] = on_other_rows(ops, node, {v: rows_of(v) for v in row_inputs(node)})
+                parts = {v: rows_of(v) for v in row_inputs(node)}
+                if node.op_type == "Mul":
+                    parts = {v: stretched(ops, part, v, each) for v, part in parts.items()}
+                known[each] = on_other_rows(ops, node, parts)
             else:
                 known[each] = (ops.GatherElements if len(dims(each)) == 1 else ops.Gather)(
                     each, edges
@@ -78,8 +81,6 @@ def _readers_through(
     use: ir.Node, place: int, readers: dict[ir.Value, set[ir.Node]]
 ) -> set[ir.Node] | None:
     """The nodes that would compute rows of a value for one use. None if that needs them all."""
-    if use.op_type == "Shape":
-        return set()
     if use.op_type == "Aggregate":
         return {use} if place == 0 and Aggregate.of(use).source is None else None
     if use.inputs[place] not in row_inputs(use) or (
@@ -112,17 +113,6 @@ def multiply_out_wide_weights(node: ir.Node, ops: Ops) -> ir.Value | None:
     for value in (gathered, messages):
         value.shape, value.type = ir.Shape([dims(old.weight)[0], *dims(old.x)[1:]]), old.x.type
     return replace(old, x=messages, source=None, weight=None).emit(ops)
-
-
-@rule("Shape")
-def measure_without_computing(node: ir.Node, ops: Ops, *, deferred: Deferred) -> ir.Value | None:
-    (value,) = operands(node)
-    if value not in deferred:
-        return None
-    sizes = [_count(ops, value, deferred), *([size] for size in dims(value)[1:])]
-    return ops.Concat(
-        *sizes[node.attributes.get_int("start") : node.attributes.get_int("end")], axis=0
-    )
 
 
 @rule("Gemm", "MatMul", "Gather", "Slice", *REDUCTIONS)
