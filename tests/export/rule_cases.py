@@ -394,7 +394,7 @@ LOWERINGS = {
     ),
     "multiply_out_wide_weights": Cases(
         lambda s: not s.outside_loops("tiled")["Tanh"],
-        fires={"a gate": lambda x, e, w: gated(x, e, (x @ WIDE)[e[1]].tanh())},
+        fires={"a gate": lambda x, e, w: gated(x, e, wide_messages(x, e))},
         refuses={"a gate over all edges": lambda x, e, w: gated(x, e, (x @ WIDE)[e[1]].softmax(0))},
     ),
     "narrow_in_chunks": Cases(
