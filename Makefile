@@ -1,4 +1,5 @@
 PYTHON ?= python3
+SHARE ?= 0/1
 BIN := .venv/bin
 READY := .venv/.ready
 export ORT_DISABLE_TELEMETRY := 1
@@ -18,7 +19,7 @@ test: $(READY)
 	$(PYTEST) -n auto --dist worksteal -m "not slow"
 
 test-sweeps: $(READY)
-	$(PYTEST) -n auto --dist worksteal -m slow
+	$(PYTEST) -n auto --dist worksteal -m slow --share $(SHARE)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -48,8 +48,12 @@ class Exported:
             )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--share", default="0/1", help="K/N: of each N slow tests, run number K.")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """The first `quick` cases of a sweep stay in `make test`, and the others are marked slow."""
     seen = Counter()
     for item in items:
@@ -57,6 +61,10 @@ def pytest_collection_modifyitems(items):
             seen[item.function] += 1
             if seen[item.function] > sweep.kwargs.get("quick", 1):
                 item.add_marker("slow")
+    own, shares = map(int, config.getoption("share").split("/"))
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    others = {*slow} - {*slow[own::shares]}
+    items[:] = [item for item in items if item not in others]
 
 
 @pytest.fixture(autouse=True)

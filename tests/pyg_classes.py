@@ -1,6 +1,6 @@
 """Each class of PyG's `conv`, `aggr`, `pool`, `norm`, `dense` and `models`, with a call to it.
 
-`python -m tests.pyg_classes` prints the list of them that `docs/supported.md` holds.
+`python -m tests.pyg_classes` prints the list that ends `docs/supported.md`.
 """
 
 import inspect
@@ -128,6 +128,17 @@ def events(n, e):
         data[f"{side}_t"] = torch.arange(history) % 3
         data[f"{side}_batch"] = torch.arange(history) % count
     return (data,)
+
+
+def encodable(n, e):
+    parts = graph(n, e)
+    labels = {"y": torch.zeros(n, 2), "y_graph": torch.zeros(len(parts["u"]), 2)}
+    return (Data(parts["x"], parts["edge_index"], batch=parts["batch"], **labels),)
+
+
+def ranked_pairs(n, e):
+    ranks = (torch.rand(n, n) * (torch.rand(n, n) < 0.2)).to_sparse()
+    return torch.randint(n, (2, 7)), torch.randn(n, W), torch.randint(n, (2, e)), ranks
 
 
 class Encoder(nn.Module):
@@ -341,13 +352,27 @@ USES = {
     **use(models.NeuralFingerprint, W, 6, 4, 2, takes=BATCHED),
     **each([models.SGFormer, models.Polynormer], W, 6, 4, takes=BATCHED),
     **use(models.ARLinkPredictor, W, 6),
+    **use(
+        models.MetaPath2Vec,
+        lambda: graph(30, 90)["edge_index_dict"],
+        W,
+        RELATIONS[:2],
+        2,
+        2,
+        num_nodes_dict={"user": 30, "item": 18},
+        takes=lambda n, e: ("user", torch.randint(30, (n,))),
+    ),
+    **use(
+        models.GPSE, W, 4, 8, "resgatedgcnconv", 1, 2, 2, 2, 2, virtual_node=False, takes=encodable
+    ),
+    **use(models.LPFormer, W, 4, takes=ranked_pairs, refusal="sparse"),
 }
 
 NOT_RUN = {
     "need a further native package": """
         CuGraphSAGEConv CuGraphGATConv CuGraphRGCNConv FusedGATConv GravNetConv SplineConv XConv
-        DynamicEdgeConv PANConv PANPooling Node2Vec MetaPath2Vec SchNet DimeNet DimeNetPlusPlus
-        GNNFF ViSNet LPFormer GPSE
+        DynamicEdgeConv PANConv PANPooling Node2Vec SchNet DimeNet DimeNetPlusPlus
+        GNNFF ViSNet
     """,
     "are base classes": "MessagePassing Aggregation",
 }
@@ -358,3 +383,25 @@ def classes_in(folder):
     return [
         each.__name__ for each in found if inspect.isclass(each) and issubclass(each, nn.Module)
     ]
+
+
+def listing():
+    lines = ["| Folder | Right | Refused |", "| --- | --- | --- |"]
+    for folder in FOLDERS:
+        names = [name for name in classes_in(folder) if name in USES]
+        cells = [
+            ", ".join(f"`{name}`" for name in sorted(names) if bool(USES[name].refusal) == refused)
+            for refused in (False, True)
+        ]
+        lines.append(f"| `{folder.__name__.rpartition('.')[2]}` | {' | '.join(cells)} |")
+    right = sum(not each.refusal for each in USES.values())
+    lines += ["", f"That is {right} of {len(USES)}. The sweep leaves out these:", ""]
+    for reason, names in NOT_RUN.items():
+        lines.append(
+            f"- {', '.join(f'`{name}`' for name in sorted(names.split()))}, which {reason}."
+        )
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(listing())

@@ -26,6 +26,16 @@ jobs:
           python-version: "3.x"
       - run: make test-newest
 
+  sweeps:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-sweeps
+
   ci:
     runs-on: ubuntu-latest
     timeout-minutes: 45

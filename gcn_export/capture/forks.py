@@ -52,8 +52,8 @@ def _moved_into(graph: ir.Graph, part: ir.Graph, known: Known) -> list[ir.Value]
     for node in list(part):
         part.remove(node)
         for reader in (node, *(n for body in _bodies(node) for n in body.all_nodes())):
-            for position, value in enumerate(reader.inputs):
-                reader.replace_input_with(position, value and same.get(value, value))
+            for position, read in enumerate(reader.inputs):
+                reader.replace_input_with(position, read and same.get(read, read))
         outputs = known.setdefault(_identity(node), node.outputs)
         same.update(zip(node.outputs, outputs, strict=True))
         if outputs[0].producer() is node:

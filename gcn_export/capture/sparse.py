@@ -211,7 +211,7 @@ class Sparse:
 
     def _times_sparse(self, other: Sparse) -> Sparse:
         """Each entry (i, k) meets all those of row k, which lie together once they are merged."""
-        rows, middles, entries = self._summable
+        rows, middles, entries = coalesce(*self._summable)
         starts, columns, factors = coalesce(*other._summable)
         offsets = offsets_of(starts, other.shape[0])
         counts = (offsets[1:] - offsets[:-1])[middles]

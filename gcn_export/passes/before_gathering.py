@@ -11,10 +11,11 @@ from gcn_export.ir.rules import Refused, rule
 
 @rule(*ELEMENTWISE, "Gemm", "MatMul", "BatchNormalization", "LayerNormalization")
 def compute_before_gathering(node: ir.Node, ops: Ops) -> ir.Value | None:
-    result, (gathered, *others) = node.outputs[0], dict.fromkeys(row_inputs(node) or [None])
-    gather = made_by(gathered, "Gather")
-    if others or gathered is None or gather is None or axis_of(gather) != 0:
+    result, rows = node.outputs[0], set(row_inputs(node))
+    gather = made_by(rows.pop(), "Gather") if len(rows) == 1 else None
+    if gather is None or axis_of(gather) != 0:
         return None
+    gathered = gather.outputs[0]
     table, ids = operands(gather)
     if row_width(table) <= 1 or len(dims(ids)) != 1:
         return None

@@ -68,6 +68,7 @@ def _tensor_sizes(subject: ModelUnderTest, feeds: Feeds) -> list[int]:
                 sizes.append(result.numel())
             elif len(args) == 2 and all(map(_is_sparse, args)):
                 sizes.append(_entries(args[0]) * _entries(args[1]) // max(args[1].size(0), 1))
+                sizes.append(args[0].size(0) * args[1].size(1))  # One hub fills the product.
             return result
 
     subject.run(feeds, mode=Meter())
