@@ -89,7 +89,7 @@ def _to_dense_batch(
     graphs, largest, places = _places(batch, batch_size)
     side = largest if max_num_nodes is None else max_num_nodes
     # Scattering the numbers of the rows and gathering those is quicker than scattering the rows.
-    count = x.size(0)
+    assume((count := x.size(0)) == batch.size(0))
     slots = torch.where(places < side, batch * side + places, graphs * side)
     rows = batch.new_full((graphs * side + 1,), count).index_put((slots,), torch.arange(count))
     rows = rows.narrow(0, 0, graphs * side).view(graphs, side)

@@ -42,7 +42,7 @@ def compared(report: Results) -> Labelled:
 
 
 def verdict(report: Results) -> str:
-    return printable(f"{_word(report)}: {diagnose(report).reason}.")
+    return printable(f"{_word(report)}: {diagnose(report).reason.rstrip('.')}.")
 
 
 def next_step(report: Results) -> str:

@@ -86,7 +86,7 @@ def first_run(model: nn.Module, template: Template) -> tuple[Any, list[str]]:
         if watcher.random_at is not None and not is_same_without(()):
             raise ExportError(
                 f"{watcher.random_at} draws random numbers in eval mode, so no file can match it. "
-                "For dropout, pass training=self.training."
+                "For dropout, pass training=self.training, or make the nn.Dropout in __init__."
             )
         untouched += [name for name in template.numbers if name in template.attributes]
         # Some readers escape the watcher, such as legacy constructors and C++ extensions.

@@ -25,7 +25,7 @@ class Template:
     """The example's tensors (`leaves`) and whole `numbers` by name, and the `paths` to them."""
 
     def __init__(self, model: nn.Module, call: Call) -> None:
-        signature = inspect.signature(model.forward)
+        self.example, signature = call, inspect.signature(model.forward)
         bound = signature.bind(*call[0], **call[1])
         self.parameters = [
             name

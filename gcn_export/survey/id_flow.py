@@ -7,7 +7,7 @@ added. Operators that only move values pass strands on. Other arithmetic leaves 
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -26,7 +26,8 @@ _MOVES = """
     reshape_as _unsafe_view flatten unflatten squeeze unsqueeze squeeze_ unsqueeze_ expand expand_as
     broadcast_to repeat tile repeat_interleave where masked_fill masked_fill_ masked_select pad roll
 """
-_FORGETS = "sym_size sym_numel item argmax argmin nonzero searchsorted bucketize"
+_FORGETS = "sym_size sym_numel item argmax argmin searchsorted bucketize"
+_FINDS = {"sort", "argsort", "nonzero", "nonzero_numpy"}
 _READS = {"index_select", "gather"}
 _WRITES = {"index_add", "index_reduce", "index_copy", "index_fill", "scatter", "scatter_add"}
 _WRITES |= {"scatter_reduce"}
@@ -72,7 +73,9 @@ class IdFlow:
                 continue
             if node.args and node.args[0] in self._constants and name in _MOVES.split():
                 self._constants[node] = self._constants[node.args[0]]
-            if any(self._strands[operand] for operand in node.all_input_nodes):
+            if name == "alias":
+                self._parents[node] = node.args[0], None, -1
+            if name in _FINDS or any(self._strands[each] for each in node.all_input_nodes):
                 self._strands[node] = self._result(node, name)
                 if name.endswith("_") and isinstance(node.args[0], Node):
                     self._write_through(node.args[0], self._strands[node])
@@ -185,6 +188,8 @@ class IdFlow:
         if places is None or any(isinstance(each, Node) for each in cut):
             return _anywhere(self._strands[source], at)
         kept = places[start:end:step]
+        if kept == places:
+            self._parents[node] = source, None, -1
         if kept == places or len(places) > MOST_COLUMNS:
             return self._strands[source]  # type: ignore[no-any-return]
         return self._picked(source, at, list(kept))
@@ -266,12 +271,21 @@ class IdFlow:
         return [_anywhere(self._strands[source]), self._on_argsort(node, source)]
 
     def _on_argsort(self, node: Node, source: Node, *_: Any) -> Strands:
-        """The order of a vector names its rows, and so whatever else is put in that order."""
-        if len(_shape(source)) != 1:
-            return frozenset()
-        order = Column(f"the order {node.name}")
-        self._findings.uses[order] = {Use(self._measure(_shape(source)[0]), Purpose.READS)}
-        return frozenset({Strand(order)})
+        return frozenset(self._found_in(node, source) if len(_shape(source)) == 1 else ())
+
+    def _on_nonzero(self, node: Node, source: Node) -> Strands:
+        found = enumerate(self._found_in(node, source))
+        return frozenset(strand._replace(at=-1, place=n) for n, strand in found)
+
+    def _on_nonzero_numpy(self, node: Node, source: Node) -> list[Strands]:
+        return [frozenset({strand}) for strand in self._found_in(node, source)]
+
+    def _found_in(self, node: Node, source: Node) -> Iterator[Strand]:
+        """Places along each axis. They tie it to whatever else they index, as an input's ids do."""
+        for n, size in enumerate(_shape(source)):
+            places = Column(f"axis {n} of {node.name}")
+            self._findings.uses[places] = {Use(self._measure(size), Purpose.READS)}
+            yield Strand(places)
 
     def _on_unique_dim(self, node: Node, source: Node, dim: int, *_: Any) -> list[Strands]:
         return [_anywhere(self._strands[source], _from_end(source, dim))]

@@ -113,6 +113,9 @@ class Naming:
             partners = sum(shape == other for other in self._shapes.values())
             are_pairs = len(self._ids[name].columns) > 1 or partners > 1
             yield from ((axis, "pairs" if are_pairs else "selected") for _, axis in free)
+        names_rows = any(isinstance(d.axis, str) for d in self._ids[name].columns.values())
+        if names_rows and array.dtype.kind == "i":  # As a table of neighbours, padded to the most.
+            yield from ((axis, f"{name}_columns") for _, axis in free[1:])
         for n, axis in free[:1]:
             if n == 0 or n < len(shape) - 1 or (array.dtype.kind == "i" and shape[0] == 2):
                 is_batch = name == self._roles.features or not rows.isdisjoint(shape[n + 1 :])

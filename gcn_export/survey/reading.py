@@ -12,6 +12,7 @@ from gcn_export.errors import ExportError
 from gcn_export.internals import pytree
 from gcn_export.signature.conventions import Call, possible_calls
 from gcn_export.signature.first_run import failure_of, first_run
+from gcn_export.signature.key_order import depends_on_key_order
 from gcn_export.signature.model_under_test import NORMALIZATIONS, ModelUnderTest
 from gcn_export.signature.results import flat_outputs, form_of
 from gcn_export.signature.state import require_no_state
@@ -50,6 +51,7 @@ def read_signature(
         positions=tuple(_positions(template, found)),
         parameters=tuple(template.parameters),
         arguments=tuple(_arguments(template, found, read)),
+        keys_in_order=depends_on_key_order(private, template, result),
         result=form,
         matrix_argument=next((n for n, e in found.sparse.items() if e.edges == "edge_index"), None),
         feature_names=example.feature_names if isinstance(example, Graph) else (),
@@ -124,7 +126,8 @@ def _positions(template: Template, found: Interface) -> Iterator[str]:
 def _arguments(template: Template, found: Interface, read: list[str]) -> Iterator[Argument]:
     for name, path in template.paths.items():
         if entry := found.sparse.get(name):
-            yield Argument(path, "matrix", tuple(filter(None, (entry.edges, entry.weights))))
+            names = tuple(filter(None, (entry.edges, entry.weights)))
+            yield Argument(path, "matrix", names, shape=entry.shape)
         elif name in found.inputs:
             yield Argument(path, "input", (name,))
         elif name in found.counts:

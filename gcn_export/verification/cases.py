@@ -153,9 +153,11 @@ def generated_cases(subject: ModelUnderTest, seed: int) -> Iterator[Case]:
     }
     yield Case.of(subject, "no edges", untidy.amended(size_ranges=ranges).draw(6, none, seed))
     for axes in (edge_axes(specs), node_sets(specs)):
-        for axis in [axis for axis in axes[1:] if subject.varies(axis)][:MOST_EMPTIED]:
-            emptied: dict[str, Any] = {axis: 0}
-            yield case(f"no {axis}", 30, 200, **emptied)
+        for axis in [axis for axis in axes[1:] if axis != "nodes" and subject.varies(axis)][
+            :MOST_EMPTIED
+        ]:
+            emptied: dict[str, Any] = {"nodes": 30, "edges": 200, axis: 0}
+            yield case(f"no {axis}", **emptied)
     yield case("one edge", 3, np.array([[2], [1]]))
     yield case("tiny", 9, random_edges(7, TINY_EDGES, random) + 1)
     yield case("undirected", 30, np.unique(both_ways, axis=1))

@@ -20,8 +20,13 @@ def length_of(specs: Specs, feeds: Feeds, axis: str) -> int:
 
 
 def can_rearrange(specs: Specs, axis: str) -> bool:
-    """Whether each id that depends on the axis is the plain number of one of its rows."""
-    return all(ids.axis for spec in specs for ids in spec.ids if axis in ids.axes)
+    """Whether each id that depends on the axis is the plain number of a row of it alone."""
+    return all(
+        ids.axis and not any(o.axes and o is not ids and o.column == ids.column for o in spec.ids)
+        for spec in specs
+        for ids in spec.ids
+        if axis in ids.axes
+    )
 
 
 def with_rows(specs: Specs, feeds: Feeds, axis: str, rows: Array) -> Feeds:

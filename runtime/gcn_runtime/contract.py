@@ -142,6 +142,8 @@ class Argument:
     """The input; the inputs for a sparse matrix's edges and weights; or the axis that it counts."""
     value: str = ""
     """What a constant must be, as Python writes it."""
+    shape: tuple[str | int, ...] = ()
+    """The axes of a sparse matrix."""
 
 
 @dataclass(frozen=True)
@@ -212,6 +214,8 @@ class Contract:
     parameters: tuple[str, ...] = ()
     """The names that positional arguments have in the model's `forward`."""
     arguments: tuple[Argument, ...] = ()
+    keys_in_order: bool = False
+    """Whether the model's result depends on the order of its dicts, which `arguments` then has."""
     result: Nest = Nest()
     checks: tuple[str, ...] = ()
     """The model's assertions. If it has any, a further, last output says which of them hold."""

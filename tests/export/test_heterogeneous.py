@@ -10,6 +10,7 @@ from torch_geometric.data import Batch, HeteroData
 
 import gcn_export
 import gcn_runtime
+from gcn_export.survey import read_signature
 from gcn_runtime import InputError
 from tests.steps import Forward, assert_close, assert_like_eager, session_of
 
@@ -117,3 +118,24 @@ def test_a_model_that_takes_a_batch_of_hetero_data(tmp_path):
     conv = pyg.HeteroConv({RATES: pyg.SAGEConv((3, 4), 2), RATED: pyg.GraphConv((4, 3), 2)})
     session = session_of(model := Forward(forward, conv=conv), tmp_path, batch(2))
     assert_like_eager(session, model, (batch(6),))
+
+
+def test_keys_may_come_in_any_order_unless_the_model_minds(path, tmp_path):
+    def backwards(parts):
+        return tuple(dict(reversed(part.items())) for part in parts)
+
+    session, given = gcn_runtime.load(path), dicts(shop(5, 9, 20))
+    np.testing.assert_array_equal(session(*backwards(given))["user"], session(*given)["user"])
+    model = Forward(lambda self, data: torch.cat([x[:, :2] for x in data.x_dict.values()]))
+    session = session_of(model, tmp_path, (data := shop(5, 9, 20),))
+    with pytest.raises(InputError, match=r"depends on the order of data, .*: user, item"):
+        session(HeteroData(dict(reversed(data.to_dict().items()))))
+
+
+def test_ids_that_are_moved_in_place_keep_their_own_set():
+    model = pyg.to_hetero_with_bases(Sage(), shop(2, 2, 2).metadata(), 2, in_channels={"x": 4})
+    model(*dicts(example := shop(20, 13, 50)))
+    limits = {
+        spec.name: [ids.axes for ids in spec.ids] for spec in read_signature(model, example).inputs
+    }
+    assert limits["edge_index.user__rates__item"] == [("user_nodes",), ("item_nodes",)]

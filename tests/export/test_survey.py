@@ -206,3 +206,32 @@ def test_lists_dicts_and_constants_are_passed_as_to_forward(tmp_path):
         session([*xs, xs[0]], graphs, scale)
     with pytest.raises(InputError, match=r"needs graphs\.far"):
         session(xs, {"near": graphs["near"]}, scale)
+
+
+def test_places_that_the_model_finds_tie_what_they_index():
+    model = Forward(lambda self, x, links: summed(x, (links > 0).nonzero().t()))
+    found = inputs_of(model, (torch.randn(9, 4), torch.randn(9, 9)))
+    assert [*found] == ["x: float32[nodes, 4]", "links: float32[nodes, nodes]"]
+
+
+def test_a_table_of_neighbours_may_have_any_width():
+    model = Forward(lambda self, x, neighbours: x[neighbours].sum(1) + x)
+    found = inputs_of(model, (torch.randn(9, 4), torch.randint(9, (9, 3))))
+    assert found["neighbours: int64[nodes, neighbours_columns]"] == [("nodes", 0)]
+
+
+def test_edges_as_a_list_with_the_targets_first(tmp_path):
+    model = Forward(lambda self, x, edges: summed(x, edges[::-1]))
+    x, edges = plain(9, 20)
+    session = session_of(model, tmp_path, (x, [*edges]))
+    assert_like_eager(session, model, (x[:5], [*edges % 5]))
+    np.testing.assert_array_equal(
+        session(gcn_runtime.Graph(x, edges.flip(0))), session(x, [*edges])
+    )
+
+
+def test_a_sparse_matrix_must_be_as_large_as_the_graph(exported):
+    file = exported("spmm COO")
+    x, adj = file.example
+    with pytest.raises(InputError, match="adj is for 25, but there are 50 nodes"):
+        file.session(torch.cat([x, x]), adj)

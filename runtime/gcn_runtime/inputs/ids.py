@@ -88,7 +88,8 @@ def _require(spec: TensorSpec, ids: Ids, array: Array, lengths: Lengths) -> None
         require_node_ids(spec.name, array, end, owner)
     span = f"{ids.least} to {end - 1}" if end > ids.least else "none"
     if owner:
-        reason = f"{owner} has {end} {'rows' if are_nodes else ids.axis} (ids {span})"
+        noun = "rows" if are_nodes else ids.axes[0].rpartition("_")[2]
+        reason = f"{owner} has {end} {noun} (ids {span})"
     elif spec.role is Role.BATCH:
         raise InputError(f"{spec.name} names graph {value}, but ids must be below {end}.")
     elif ids.axes:

@@ -1,11 +1,11 @@
 """Taking the inputs out of a call like that to `forward`: from dicts, tuples, graphs, matrices."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gcn_runtime.contract import Argument, Contract, Role, find_axis
+from gcn_runtime.contract import Contract, Role
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import as_array, is_sparse
 from gcn_runtime.graph.edges import entries_of
@@ -50,7 +50,9 @@ class Unnester:
             given |= self._inputs_at(path, value)
         for path, value in found.items():
             if (argument := self._places.get(path)) and argument.kind == "count":
-                self._require_count(argument, value, given)
+                self._require_lengths(path, "", argument.names, [value], given)
+            elif argument and argument.kind == "matrix" and is_sparse(value):
+                self._require_lengths(path, "for ", argument.shape, value.shape, given)
         return given
 
     def _by_parameter(
@@ -101,13 +103,24 @@ class Unnester:
         if isinstance(value, dict) or (
             isinstance(value, Mapping) and not hasattr(value, "to_dict")
         ):
-            return {key_of(key): part for key, part in value.items()}
+            return self._in_order(path, {key_of(key): part for key, part in value.items()})
         held = dict(getattr(value, "extras", {}))
         if is_heterogeneous(value):
-            held = {key_of(key): value[key] for key in (*value.node_types, *value.edge_types)}
+            types = (*value.node_types, *value.edge_types)
+            held = self._in_order(path, {key_of(key): value[key] for key in types})
         steps = [*self._steps[path], "edge_weight"]
         steps += [key_of(key) for key in value.edge_types] if is_heterogeneous(value) else []
         return {step: held[step] if step in held else getattr(value, step, None) for step in steps}
+
+    def _in_order(self, path: Path, parts: dict[str, Any]) -> dict[str, Any]:
+        if self._contract.keys_in_order:
+            wanted = [step for step in self._steps[path] if step in parts]
+            if [step for step in parts if step in wanted] != wanted:
+                raise InputError(
+                    f"The model's result depends on the order of {'.'.join(path)}, and the file "
+                    f"is for the example's: {', '.join(wanted)}."
+                )
+        return parts
 
     def _inputs_at(self, path: Path, value: Any) -> dict[str, Any]:
         place = ".".join(path)
@@ -127,16 +140,20 @@ class Unnester:
             )
         return {}
 
-    def _require_count(self, argument: Argument, count: Any, given: Mapping[str, Any]) -> None:
-        specs, axis = self._contract.inputs, argument.names[0]
-        length = self._contract.fixed_sizes.get(axis)
-        if (place := find_axis(specs, axis)) and specs[place[0]].name in given:
-            shape = np.shape(given[specs[place[0]].name])
-            length = shape[place[1]] if len(shape) > place[1] else None
-        for spec in (s for s in specs if s.role is Role.BATCH and s.name in given):
-            if length is None and any(ids.axis == axis for ids in spec.ids):
-                length = int(as_array(spec.name, given[spec.name]).max(initial=-1)) + 1
-        if length not in (None, count):
-            raise InputError(
-                f"{'.'.join(argument.path)} is {count}, but there are {length} {axis}."
-            )
+    def _require_lengths(
+        self, path: Path, word: str, axes: Sequence[str | int], sizes: Any, given: Mapping[str, Any]
+    ) -> None:
+        for axis, size in zip(axes, sizes, strict=False):
+            length = axis if isinstance(axis, int) else self._length_of(axis, given)
+            if length not in (None, size):
+                noun = "" if isinstance(axis, int) else f" {axis}"
+                raise InputError(f"{'.'.join(path)} is {word}{size}, but there are {length}{noun}.")
+
+    def _length_of(self, axis: str, given: Mapping[str, Any]) -> int | None:
+        specs = [spec for spec in self._contract.inputs if spec.name in given]
+        for spec in (spec for spec in specs if axis in spec.shape):
+            return dict(zip(spec.shape, np.shape(given[spec.name]), strict=False)).get(axis)
+        if axis not in self._contract.fixed_sizes:
+            for spec in (s for s in specs if s.role is Role.BATCH and s.ids[0].axis == axis):
+                return int(as_array(spec.name, given[spec.name]).max(initial=-1)) + 1
+        return self._contract.fixed_sizes.get(axis)
