@@ -8,6 +8,7 @@ import ast
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import CodeType
 from typing import Any, TypeVar
 from unittest.mock import patch
 
@@ -244,6 +245,12 @@ GRAPH_COUNT = "_num_graphs"
 
 def is_pyg_data(value: Any) -> bool:
     return hasattr(value, "_store") or hasattr(value, "_global_store")
+
+
+def skips_hooks_in_a_trace(code: CodeType) -> bool:
+    """The `propagate` that PyG generates for a layer runs its hooks only if not `is_compiling`."""
+    hooks = {"_message_forward_hooks", "_edge_update_forward_hooks"}
+    return "is_compiling" in code.co_names and not hooks.isdisjoint(code.co_names)
 
 
 def turn_off_cache(layer: nn.Module) -> None:

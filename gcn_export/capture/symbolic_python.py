@@ -38,6 +38,8 @@ def symbolic_python(eager: Observed, questions: Questions, *, may_freeze: bool) 
             calls = {op.argval for op in dis.get_instructions(code) if "NULL" in op.argrepr}
             for name in calls & {"int", "len"} - namespace.keys():
                 _shadow(patches, namespace, name, {"int": _Int, "len": _len}[name])
+            if internals.skips_hooks_in_a_trace(code):
+                _shadow(patches, namespace, "is_compiling", lambda: False)
             # A function is called by its own name, or as an attribute of a module of PyG.
             for holder, name in product([namespace, utilities], code.co_names):
                 if traceable := traceable_version_of(holder.get(name)):

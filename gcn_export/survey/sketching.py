@@ -4,7 +4,7 @@ The symbols that the program equates end up as one, and those that meet a weight
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import count
+from itertools import combinations, count
 from typing import Any
 
 import sympy
@@ -130,7 +130,10 @@ def _solved(
             if partner := next(partners, None):
                 pairs[symbol] = partner
         rest = {s: widths[s] for s in symbols & widths.keys() - {*pairs, *pairs.values()}}
-        for solution in (pairs, pairs | rest):
+        alike = (
+            {b: a} for a, b in combinations(sorted(rest, key=str), 2) if lengths[a] == lengths[b]
+        )
+        for solution in (pairs, *(pairs | each for each in alike), pairs | rest):
             if sympy.expand((condition.lhs - condition.rhs).xreplace(solution)) == 0:
                 equal = {old: new.xreplace(solution) for old, new in equal.items()} | solution
                 break

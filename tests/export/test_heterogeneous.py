@@ -139,3 +139,10 @@ def test_ids_that_are_moved_in_place_keep_their_own_set():
         spec.name: [ids.axes for ids in spec.ids] for spec in read_signature(model, example).inputs
     }
     assert limits["edge_index.user__rates__item"] == [("user_nodes",), ("item_nodes",)]
+
+
+def test_a_hook_on_the_messages_is_traced(tmp_path):
+    layer = pyg.SAGEConv((3, 4), 2)
+    layer.register_message_forward_hook(lambda layer, inputs, messages: messages.tanh())
+    pair = (torch.randn(5, 3), torch.randn(9, 4)), torch.randint(5, (2, 20))
+    assert_like_eager(session_of(layer, tmp_path, pair), layer, pair)

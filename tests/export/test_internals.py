@@ -326,6 +326,12 @@ def test_pygs_data_objects():
     assert getattr(batch, internals.GRAPH_COUNT) == 2
 
 
+def test_which_code_skips_hooks_in_a_trace():
+    layer = GCNConv(2, 2)
+    assert internals.skips_hooks_in_a_trace(layer.propagate.__code__)
+    assert not internals.skips_hooks_in_a_trace(layer.forward.__code__)
+
+
 def test_turn_off_cache():
     layer, x = GCNConv(2, 2, cached=True), torch.randn(3, 2)
     fresh = GCNConv(2, 2)
