@@ -39,7 +39,7 @@ def score_through_file(task, name, seed):
     outcome, path = trained(task, name, seed)[0], scratch() / "model.onnx"
     job = Job.of(outcome.trained, outcome.example)
     gcn_export.export(job.model, job.example, path, normalize_features=job.normalize_features)
-    return outcome.score(gcn_runtime.load(path))
+    return outcome.score(gcn_runtime.load(path)).first[1]
 
 
 def fit_in_pyg(model, first_weight, recipe, batches, logits):

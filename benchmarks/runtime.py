@@ -2,6 +2,7 @@
 
 import compileall
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -10,7 +11,9 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import networkx
 import numpy as np
+import pandas as pd
 import torch
 import torch_geometric.nn as pyg
 from torch_geometric.data import Batch
@@ -192,6 +195,46 @@ def readers():
         print_row(f"{name}{f' with {table.name}' if table else ''}", race({"": call}, rounds=3)[""])
 
 
+def formats():
+    print_header("read_graph, ms", "10,000 nodes, 50,000 edges", "ten times that")
+    sources = [written_forms(nodes, scratch() / str(nodes)) for nodes in (10_000, 100_000)]
+    for name in sources[0]:
+        calls = (partial(gcn_runtime.read_graph, s[name][0], features=s[name][1]) for s in sources)
+        print_row(name, *(race({"": call}, rounds=2)[""] for call in calls))
+
+
+def written_forms(count, folder):
+    """One graph with eight features, in each form, as the source of its edges and of its nodes."""
+    folder.mkdir()
+    nodes = pd.DataFrame(RANDOM.random((count, 8)).round(4)).add_prefix("f").rename_axis("id")
+    edges = pd.DataFrame(RANDOM.integers(count, size=(5 * count, 2)), columns=["src", "dst"])
+    named = "n" + edges.astype(str), nodes.rename(index="n{}".format)
+    tables = {
+        "CSV": ((edges, nodes), ".csv", {}),
+        "CSV, ids as words": (named, ".csv", {}),
+        "CSV, all quoted": (named, ".csv", {"quoting": 1}),
+        "CSV, decimal commas": ((edges, nodes), ".csv", {"sep": ";", "decimal": ","}),
+        "Parquet": ((edges, nodes), ".parquet", {}),
+    }
+    forms = {}
+    for name, (frames, suffix, options) in tables.items():
+        forms[name] = [folder / f"{len(forms)}{part}{suffix}" for part in "en"]
+        for frame, path in zip(frames, forms[name], strict=True):
+            getattr(frame, f"to_{suffix[1:]}")(path, **options)
+    forms["pandas, ids as words"] = named
+    graph = networkx.from_pandas_edgelist(edges, "src", "dst", create_using=networkx.MultiDiGraph)
+    graph.add_nodes_from(nodes.to_dict("index").items())
+    for name, file, write in (
+        ("GraphML", "g.graphml", networkx.write_graphml),
+        ("GML", "g.gml", networkx.write_gml),
+        ("Pajek", "g.net", networkx.write_pajek),
+        ("JSON", "g.json", lambda g, p: p.write_text(json.dumps(networkx.node_link_data(g)))),
+    ):
+        write(graph, folder / file)
+        forms[name] = folder / file, None
+    return forms
+
+
 def precision():
     print_header("int8 beside float32", "weight bytes", "file bytes", "labels kept", "time")
     for name in datasets.PLANETOID:
@@ -224,7 +267,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     parts = {
         part.__name__: part
-        for part in (queries, packs, large, messages, startup, readers, precision)
+        for part in (queries, packs, large, messages, startup, readers, formats, precision)
     }
     with torch.no_grad():
         for name in sys.argv[1:] or parts:

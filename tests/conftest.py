@@ -1,4 +1,5 @@
 import gc
+import gzip
 import hashlib
 import os
 import sys
@@ -111,6 +112,16 @@ def folder(tmp_path, monkeypatch):
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__", "") if module else "").startswith(str(tmp_path)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(contents, name="edges.csv"):
+        raw = contents.encode() if isinstance(contents, str) else contents
+        (tmp_path / name).write_bytes(gzip.compress(raw) if name.endswith(".gz") else raw)
+        return tmp_path / name
+
+    return write
 
 
 def _command(main):

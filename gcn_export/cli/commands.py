@@ -230,8 +230,7 @@ def _load_job(**given: Any) -> "Job":
     from gcn_export.cli.loading import load_job
 
     job = load_job(**given)
-    for remark in job.remarks:
-        progress(remark)
+    progress(*job.remarks)
     return job
 
 

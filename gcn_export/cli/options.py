@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import click
 
-from gcn_runtime.cli.common import FILE, Command, graph_options, json_option, options
+from gcn_runtime.cli.common import FILE, GRAPH, Command, graph_options, json_option, options
 
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True
@@ -14,7 +14,7 @@ model_options = options(
     click.option("--arg", "arguments", multiple=True, help="A constructor argument: hidden=16."),
     click.option("-w", "--weights", type=FILE, help="A checkpoint to load into the model."),
     click.option("--weights-key", help="Which state dict, if the checkpoint holds several."),
-    click.option("--example", type=FILE, help="A graph file that the model runs on."),
+    click.option("--example", type=GRAPH, help="A graph file that the model runs on."),
     graph_options,
     click.option("--dense", is_flag=True, help="Hand the model its adjacency as a dense matrix."),
     click.option(
@@ -27,7 +27,7 @@ model_options = options(
     ),
 )
 parity_options = options(
-    click.option("--graph", "graphs", type=FILE, multiple=True, help="A further graph to check."),
+    click.option("--graph", "graphs", type=GRAPH, multiple=True, help="A further graph to check."),
     click.option(
         "--device",
         "devices",

@@ -105,7 +105,7 @@ def _calls_on_graph(parameters: list[inspect.Parameter], graph: Any) -> Iterator
     if isinstance(graph, Graph):
         flat, held = held, _nested(held, [p.name for p in parameters])
         if len(required) == 1 and required[0] not in held and all("." in name for name in flat):
-            yield (_as_hetero_data(held),), {}
+            yield (as_hetero_data({_as_key(name): own for name, own in held.items()}),), {}
             return
     takes_all = len(required) == 1 and required[0] not in held.keys() - {"batch"}
     if takes_all and isinstance(graph, Graph) and not graph.edge_index.size and "x" in held:
@@ -137,7 +137,8 @@ def _calls_on_graph(parameters: list[inspect.Parameter], graph: Any) -> Iterator
     else:
         raise InputError(
             f"forward needs {', '.join(missing)}, but the example holds only {', '.join(held)}. "
-            "Add arrays under those names, or pass the example as a tuple of arguments."
+            "Add arrays under those names, or pass the example as a tuple of arguments. "
+            "On the command line, name a table of features with --features."
         )
 
 
@@ -158,10 +159,13 @@ def _as_key(text: str) -> Any:
     return tuple(text.split("__")) if text.count("__") == 2 else text
 
 
-def _as_hetero_data(types: dict[str, Any]) -> Any:
+def as_hetero_data(types: dict[Any, dict[str, Any]]) -> Any:
     with optional_imports():
         from torch_geometric.data import HeteroData
-    return HeteroData({_as_key(name): attributes for name, attributes in types.items()})
+    graph = HeteroData()
+    for key, attributes in types.items():
+        graph[key].update({name: as_tensor(value) for name, value in attributes.items()})
+    return graph
 
 
 def meaning_of(name: str) -> str:

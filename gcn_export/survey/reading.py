@@ -16,12 +16,13 @@ from gcn_export.signature.key_order import depends_on_key_order
 from gcn_export.signature.model_under_test import NORMALIZATIONS, ModelUnderTest
 from gcn_export.signature.results import flat_outputs, form_of
 from gcn_export.signature.state import require_no_state
+from gcn_export.signature.tables import names_in, readings_of
 from gcn_export.signature.template import Template
 from gcn_export.signature.working_copy import duplicate, weights_hash, working_copy
 from gcn_export.survey.fixed_graph import holding_its_graph
 from gcn_export.survey.interface import Interface, interface_of
 from gcn_export.survey.probing import with_demands, without_needless_ties
-from gcn_runtime import Graph, InputError
+from gcn_runtime import InputError
 from gcn_runtime.contract import Argument, Contract, Feeds, Role, SizeRange, TensorSpec, find_role
 from gcn_runtime.inputs.intake import Intake
 
@@ -37,7 +38,7 @@ def read_signature(
 ) -> ModelUnderTest:
     """`file` is the contract of an existing file, which states its own inputs and sizes."""
     private = working_copy(model)
-    template, result, read = _working_call(private, example)
+    table, template, result, read = _working_call(private, example)
     form, (names, tensors) = form_of(result), flat_outputs(result)
     outputs = {n: _as_array(tensor) for n, tensor in zip(names, tensors, strict=True)}
     found = interface_of(
@@ -54,7 +55,6 @@ def read_signature(
         keys_in_order=depends_on_key_order(private, template, result),
         result=form,
         matrix_argument=next((n for n, e in found.sparse.items() if e.edges == "edge_index"), None),
-        feature_names=example.feature_names if isinstance(example, Graph) else (),
         normalize=normalize,
         normalize_features=normalize_features,
         fixed_sizes=found.fixed_sizes,
@@ -76,15 +76,17 @@ def read_signature(
     require_no_state(subject)
     if fixed_graph:
         subject = holding_its_graph(subject, found.sizes, file)
+    subject = subject.amended(**names_in(table, subject.contract.fixed_sizes, is_held=fixed_graph))
     return with_demands(_within(subject, file) if file else subject, found.steps)
 
 
-def _working_call(model: nn.Module, example: Any) -> tuple[Template, Any, list[str]]:
+def _working_call(model: nn.Module, example: Any) -> tuple[Any, Template, Any, list[str]]:
     failure = ""
-    for call in possible_calls(model, example):
+    readings = readings_of(example, model)
+    for table, call in ((t, c) for each, t in readings for c in possible_calls(model, each)):
         try:
             template = Template(model, call)
-            return template, *first_run(model, template)
+            return table, template, *first_run(model, template)
         except ExportError:
             raise
         except Exception as error:  # Whatever the user's model raises is its answer.

@@ -15,7 +15,7 @@ from torch import nn
 from gcn_models.networks import GCN, GraphClassifier, LinkPredictor
 
 METADATA_KEY = "gcn_models.config"
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,18 @@ class Config:
     feature_names: tuple[str, ...] = ()
     weighted: bool = False
     undirected: bool = True
+    standardize: bool = False
+    root_weight: bool = False
     format: int = FORMAT
 
     def build(self) -> nn.Module:
         width = self.hidden if self.task == "graph" else self.outputs
-        encoder = GCN(self.features, self.hidden, width, self.layers, dropout=self.dropout)
+        encoder = GCN(
+            *(self.features, self.hidden, width, self.layers),
+            dropout=self.dropout,
+            root_weight=self.root_weight,
+            standardize=self.standardize,
+        )
         if self.task == "graph":
             return GraphClassifier(encoder, width, self.outputs)
         return LinkPredictor(encoder) if self.task == "link" else encoder

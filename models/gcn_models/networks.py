@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gcn_models.adjacency import EdgeList, Matrix, adjacency
-from gcn_models.normalization import row_mean, symmetric
+from gcn_models.normalization import Standardizer, row_mean, symmetric
 
 ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -37,6 +37,7 @@ class GCN(nn.Module):
         dropout: The share of each layer's input that is dropped in training.
         normalization: `norm(A)` is D^-1/2 A D^-1/2 for "symmetric", D^-1 A for "mean", or "none".
         root_weight: Whether a node's own features get their own weight R in place of I.
+        standardize: Whether it starts with `(x - shift) / scale`, of which both are buffers.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class GCN(nn.Module):
         dropout: float = 0.5,
         normalization: Literal["symmetric", "mean", "none"] = "symmetric",
         root_weight: bool = False,
+        standardize: bool = False,
     ) -> None:
         super().__init__()
         _require("activation", activation, tuple(ACTIVATIONS))
@@ -62,10 +64,12 @@ class GCN(nn.Module):
         self.dropout = dropout
         self.normalization = normalization
         self.root_weight = root_weight
+        self.standardizer = Standardizer(in_channels) if standardize else None
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         """`x` on edges `edge_index` [2, E] with `edge_weight` [E], or on a matrix [N, N]."""
         graph = self._normalized(adjacency(edge_index, edge_weight, x))
+        x = x if self.standardizer is None else self.standardizer(x)
         for depth, layer in enumerate(self.layers):
             x = layer(self._dropped(self.activation(x) if depth else x), graph)
         return x

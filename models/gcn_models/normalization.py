@@ -2,7 +2,8 @@
 
 from typing import TypeVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from gcn_models.adjacency import EdgeList, Matrix
 
@@ -38,3 +39,25 @@ def normalize_adj(adj: Tensor, add_self_loops: bool = True) -> Tensor:
 def normalize_rows(x: Tensor) -> Tensor:
     """Divide each row of `x` [..., F] by its sum. A row that sums to 0 becomes 0."""
     return x * inverse_power(x.sum(-1, keepdim=True), 1)
+
+
+class Standardizer(nn.Module):
+    """`(x - shift) / scale`, with one of each for every column."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.zeros(columns))
+        self.register_buffer("scale", torch.ones(columns))
+
+    def fit(self, x: Tensor) -> None:
+        """To the mean and deviation of the rows `x`. Columns of 0 and 1 stay as they are."""
+        deviation, mean = torch.std_mean(x.double(), 0, correction=0)
+        is_binary = ((x == 0) | (x == 1)).all(0)
+        self.shift.copy_(mean.masked_fill(is_binary, 0))
+        self.scale.copy_(deviation.masked_fill(is_binary | (deviation.float() == 0), 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.shift) / self.scale

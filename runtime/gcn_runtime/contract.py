@@ -243,6 +243,9 @@ class Contract:
     output_kind: OutputKind | None = None
     classes: tuple[str, ...] = ()
     feature_names: tuple[str, ...] = ()
+    feature_names_by_type: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    node_ids: tuple[str, ...] = ()
+    """For a model that is tied to its nodes, the id that each had in the example."""
     weights_hash: str = ""
     """The SHA-256 of the model's parameters and buffers, before any rounding."""
     operators: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from gcn_runtime.errors import MissingExtraError
 EXTRA_OF_MODULE = {
     "onnxruntime": "cpu",
     **dict.fromkeys(["torch", "onnx", "onnx_ir", "onnxscript", "safetensors", "jinja2"], "export"),
-    **dict.fromkeys(["scipy", "networkx"], "files"),
+    **dict.fromkeys(["scipy", "networkx", "pyarrow"], "files"),
     "torch_geometric": "datasets",
 }
 

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from gcn_runtime.contract import METADATA_KEY, Array, Contract, Nest
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError, ProviderError
+from gcn_runtime.inputs.binding import Bound
+from gcn_runtime.inputs.by_name import in_callers_order, in_model_order
 from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.packs import run_in_packs
 from gcn_runtime.serving.queries import run_query
@@ -84,6 +86,12 @@ class Session:
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, ()
 
+    @property
+    def node_ids(self) -> Array | None:
+        """For a model that is tied to its nodes, the id of each row. Otherwise None."""
+        own = self._intake.binder.own_nodes
+        return None if own is None else own.ids.copy()
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the model on one graph.
 
@@ -100,18 +108,19 @@ class Session:
         """
         return self._like_forward(self._run(self._bind(args, kwargs)))
 
-    def predict_nodes(self, graph: Any, nodes: Any) -> Any:
+    def predict_nodes(self, graph: Any, nodes: Any = None, *, ids: Any = None) -> Any:
         """The outputs of a few nodes, computed from only the part of the graph that they need.
 
         Args:
             graph: A `Graph`, a PyG `Data` or a networkx graph. Pass the same `Graph` each time,
                 since it keeps the index that the first query builds.
             nodes: Row numbers [K], in any order.
+            ids: In place of `nodes`, the ids [K] that they have in `graph.ids`.
 
         Returns:
             What a call gives, with those K rows in place of all N.
         """
-        return self._like_forward(run_query(self._intake, self._run, graph, nodes))
+        return self._like_forward(run_query(self._intake, self._run, graph, nodes, ids))
 
     def predict_many(self, graphs: Iterable[Any]) -> Iterator[Any]:
         """What a call on each graph would give, but sooner, since small graphs run side by side.
@@ -132,7 +141,9 @@ class Session:
             An `OrtValue` for each input, by name, for `run_on_device`.
         """
         # The caller may put in values of their own, which are in the order of their own edges.
-        feeds = self._intake.feeds(self._bind(args, kwargs), sort=False)
+        feeds = self._intake.feeds(given := self._bind(args, kwargs), sort=False)
+        if type(given) is Bound and given.rows is not None:
+            raise InputError("For to_device, list the nodes in the order of session.node_ids.")
         return {name: self.engine.upload(array) for name, array in feeds.items()}
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> Any:
@@ -153,6 +164,9 @@ class Session:
         return replay(self.contract, self.engine)
 
     def _run(self, given: dict[str, Any]) -> list[Array]:
+        if type(given) is Bound and given.rows is not None:
+            feeds = in_model_order(self.contract, self._intake.feeds(given, sort=False), given.rows)
+            return in_callers_order(self.contract, self._run(feeds), given.rows)
         feeds = self._intake.feeds(given)
         if not self.contract.checks:
             return self.engine.run(feeds)

@@ -11,26 +11,12 @@ from numpy.testing import assert_array_equal
 from scipy import io, sparse
 
 from gcn_runtime import InputError, read_graph
+from tests.runtime.graph_files import edge_set
 
 EDGES = {(10, 30, 0.5), (30, 20, 2.0), (20, 10, 1.25)}
 ROWS = {10: [1.5, 0], 20: [2, -1], 30: [0.25, 4]}
 FEATURES = "id,a,b\n20,2,-1\n10,1.5,0\n30,0.25,4\n"
 MATRIX = np.array([[0, 2, 0], [0, 0, 3], [4, 0, 0]], "f4")
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(contents, name="edges.csv"):
-        raw = contents.encode() if isinstance(contents, str) else contents
-        (tmp_path / name).write_bytes(gzip.compress(raw) if name.endswith(".gz") else raw)
-        return tmp_path / name
-
-    return write
-
-
-def edge_set(graph):
-    weights = np.ones(graph.edge_index.shape[1]) if graph.edge_weight is None else graph.edge_weight
-    return set(zip(*graph.ids[graph.edge_index].tolist(), weights.tolist(), strict=True))
 
 
 SAME_EDGES = {
@@ -137,7 +123,7 @@ BROKEN = {
         "line 2: this could be a comment or a row",
     ),
     "0- or 1-based": ("1,2\n", "0.5\n0.5\n0.5\n", "--first-id"),
-    "huge id": ("0,1\n1,1000000000000\n", "0.5\n0.5\n", "line 2: node 1000000000000 is not in"),
+    "huge id": ("1,0\n1,1000000000000\n", "0.5\n0.5\n", "line 2: node 1000000000000 is not in"),
     "not UTF-8": ("a,b\ncafé,a\n".encode("latin-1"), FEATURES, "line 2: this is not UTF-8"),
     "open quote": ('a,b\n"b,a\nc,a\n', FEATURES, "line 2: a quote is left open"),
     "empty": ("\n\n", FEATURES, "holds no rows"),

@@ -18,6 +18,7 @@ from gcn_runtime import Graph, InputError, read_graph
 from gcn_runtime.contract import OutputKind
 from gcn_runtime.files.readers.npz import read_arrays
 from gcn_runtime.graph.edges import dense_matrix
+from gcn_runtime.inputs.by_name import in_column_order
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class Job:
             x, torch.cat([edges, edges.flip(0)], 1) if config.undirected else edges
         )
         extras = {"pairs": graph.edge_index[:, :100], **graph.extras}
-        graph = replace(graph, feature_names=graph.feature_names or config.feature_names)
+        if graph.x is None:
+            raise InputError("The example holds no features. Name them with --features.")
+        x = in_column_order(graph.x, graph.feature_names, config.feature_names)
+        graph = replace(graph, x=x, feature_names=config.feature_names or graph.feature_names)
         if graph.edge_weight is None and config.weighted:
             graph = replace(graph, edge_weight=np.ones(graph.edge_index.shape[1]))
         kind: OutputKind = "values" if config.task == "link" else "classes"
@@ -67,15 +71,17 @@ def load_job(
         raise InputError("Name a graph that the model runs on with --example.")
     graph = None if example is None else _example(example, dense, fixed_graph, reading)
     sources = {"model": model, "example": str(example or "a random graph, since none was named")}
-    remarks: tuple[str, ...] = ()
-    if graph and graph.maybe_undirected and not graph.symmetric:
-        remarks = (
+    remarks: tuple[str, ...] = graph.notes if graph else ()
+    if isinstance(graph, Graph) and graph.maybe_undirected and not graph.symmetric:
+        remarks += (
             f"{example} has one-way edges, so the model counts as directed. "
             "If not, pass --undirected.",
         )
     if is_checkpoint:
         if arguments or weights:
             raise InputError(f"{model} holds its own configuration and weights; drop --arg and -w.")
+        if not isinstance(graph, Graph | None):
+            raise InputError(f"{model} is for a graph with one set of nodes.")
         job = Job.of(_trained(model), graph)
         sources["checkpoint"] = described(Path(model))
         return replace(job, sources=sources, remarks=remarks)
@@ -105,12 +111,12 @@ def require_settled_direction(graph: Graph, path: Path) -> None:
         )
 
 
-def _example(path: Path, dense: bool, is_kept: bool, reading: dict[str, Any]) -> Graph:
+def _example(path: Path, dense: bool, is_kept: bool, reading: dict[str, Any]) -> Any:
     graph = read_graph(path, **reading)
+    if not isinstance(graph, Graph):
+        return graph
     if is_kept:
         require_settled_direction(graph, path)
-    if graph.x is None and graph.ids is not None:
-        raise InputError(f"{path} holds no features. Name them with --features.")
     if "adj" not in graph.extras and (
         dense or (path.suffix == ".npz" and "adj" in read_arrays(path))
     ):

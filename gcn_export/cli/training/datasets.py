@@ -12,10 +12,13 @@ from torch import Tensor
 
 from gcn_export.cli.loading.job import require_settled_direction
 from gcn_export.signature.blame import first_line
+from gcn_models.training.loop import SPARSE_BELOW
 from gcn_runtime import Graph, InputError, read_graph
+from gcn_runtime.cli.common import progress
 from gcn_runtime.contract import Array
-from gcn_runtime.files.readers.feature_table import read_labels
-from gcn_runtime.files.readers.joining import positions_of
+from gcn_runtime.files.readers.choices import Choices, option
+from gcn_runtime.files.readers.label_table import read_labels
+from gcn_runtime.files.readers.storage import format_of
 from gcn_runtime.files.readers.table import MISSING, is_number
 from gcn_runtime.graph.arrays import as_array, require_finite
 
@@ -34,6 +37,7 @@ PLANETOID = {
     "PubMed": (),
 }
 UNLABELLED = {*MISSING, "-1"}
+FEWEST_FOR_A_LEAK = 20  # Among fewer labelled nodes, a column can match them by chance.
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,9 @@ class Dataset:
     split: tuple[Tensor, ...] | None = None
     """The published training, validation and test masks."""
     is_bag_of_words: bool = False
+    has_measurements: bool = False
+    """Whether the features are columns of any scale, and not words or their frequencies."""
+    is_own: bool = False
 
     def __str__(self) -> str:
         counts = torch.bincount(self.labels + 1).tolist()
@@ -82,40 +89,73 @@ def named_dataset(name: str, root: Path, task: str) -> Dataset:
 
 
 def own_dataset(path: Path, labels: Path | None, task: str, **reading: Any) -> Dataset:
-    graph = read_graph(path, **reading)
+    """With a table of `labels`, the `label_column` is one of that."""
+    graph = read_graph(path, **({**reading, "label_column": None} if labels else reading))
+    progress(*graph.notes)
+    if not isinstance(graph, Graph) or graph.x is None or graph.x.ndim != 2:
+        raise InputError(f"{path} holds no single table of features. Name one with --features.")
     require_settled_direction(graph, path)
-    if graph.x is None or graph.x.ndim != 2:
-        raise InputError(f"{path} holds no table of features. Name one with --features.")
     x = as_array("x", graph.x).astype(np.float32, copy=False)
     require_finite("x", x)
     if not graph.has_edge_list:
         raise InputError(f"{path} holds no graph. In an .npz file, name it edge_index or adj.")
     graph = replace(graph, x=x)
-    graphs = _parts(graph, path) if task == "graph" else [graph]
     is_binary = bool(((x == 0) | (x == 1)).all())
-    if task == "link":
-        return Dataset(graphs, torch.empty(0), is_bag_of_words=is_binary)
-    count = len(graphs) if task == "graph" else graph.num_nodes
-    ids = np.arange(count) if task == "graph" or graph.ids is None else graph.ids
-    names = graph.extras.get("y") if labels is None else _joined(labels, ids)
-    if names is None or names.shape != (count,):
-        raise InputError(
-            f"There must be one label for each {task}: a label column, y, or --labels."
-        )
-    numbered, classes = _numbered(
-        names, graph.extras.get("class_names") if labels is None else None
+    are_frequencies = np.abs(x).max() <= 1 and np.count_nonzero(x) < SPARSE_BELOW * x.size
+    data = Dataset(
+        _parts(graph, path) if task == "graph" else [graph],
+        torch.empty(0),
+        is_bag_of_words=is_binary,
+        has_measurements=not (is_binary or are_frequencies),
+        is_own=True,
     )
-    return Dataset(graphs, numbered, classes, is_bag_of_words=is_binary)
+    if task == "link":
+        return data
+    names = _label_names(graph, task, len(data.graphs), labels, reading)
+    numbered, classes = _numbered(names, None if labels else graph.extras.get("class_names"))
+    is_table = format_of(reading.get("features") or path) not in (".npz", ".npy", ".mtx")
+    if is_table and reading.get("feature_columns") is None:
+        _require_no_leak(graph, numbered.numpy()[graph.batch if task == "graph" else ...])
+    return replace(data, labels=numbered, classes=classes)
 
 
-def _joined(path: Path, ids: Array) -> Array:
-    listed, labels = read_labels(path)
-    rows = positions_of(listed, ids)
-    if (rows < 0).any():
-        raise InputError(f"{path} labels {listed[rows.argmin()]}, which is not in the graph.")
-    names = np.full(len(ids), "", object)
-    names[rows] = labels
+def _label_names(
+    graph: Graph, task: str, graphs: int, table: Path | None, reading: dict[str, Any]
+) -> Array:
+    ids = graph.node_ids
+    if task == "graph":
+        ids = np.arange(graphs) if graph.graph_ids is None else graph.graph_ids
+    if table is not None:
+        choices = Choices(**{name: value for name, value in reading.items() if name != "features"})
+        names = read_labels(table, ids, choices)
+        progress(*choices.notes)
+        return names
+    names = np.asarray(graph.extras.get("y", ()))
+    if task == "graph" and graphs != len(names) == graph.num_nodes:  # On each row of a graph.
+        of_graphs = names[np.searchsorted(graph.batch, np.arange(graphs))]
+        names = of_graphs if (of_graphs[graph.batch] == names).all() else names
+    if names.shape != ids.shape:
+        raise InputError(
+            f"There must be one label for each {task}: a column called label or named with "
+            f"{option('label_column')}, y in an .npz file, or --labels."
+        )
     return names
+
+
+def _require_no_leak(graph: Graph, labels: Array) -> None:
+    """Ask about a feature that has one value for each class, and so is the label."""
+    rows = np.flatnonzero(labels >= 0)
+    _, firsts, known = np.unique(labels[rows], return_index=True, return_inverse=True)
+    typical = graph.x[rows[firsts]]
+    is_distinct = np.diff(np.sort(typical, axis=0), axis=0).all(0)
+    for column in np.flatnonzero(is_distinct & (len(rows) >= FEWEST_FOR_A_LEAK)):
+        if (graph.x[rows, column] == typical[known, column]).all():
+            name = graph.feature_names[column] if graph.feature_names else f"number {column + 1}"
+            raise InputError(
+                f"The feature {name} is the label under another name, so the model would learn "
+                f"nothing else. List the features with {option('feature_columns')}, with it only "
+                "if it is known whenever the model runs."
+            )
 
 
 def _numbered(labels: Array, class_names: Array | None) -> tuple[Tensor, tuple[str, ...]]:
@@ -145,7 +185,8 @@ def _parts(graph: Graph, path: Path) -> list[Graph]:
         or not np.isin(np.diff(batch, prepend=-1), (0, 1)).all()
     ):
         raise InputError(
-            f"--task graph needs a batch array in {path}: each node's graph, counting up from 0."
+            f"--task graph needs each node's graph: a column graph_id among the features or, in "
+            f"{path}, a batch array that counts up from 0."
         )
     owners = batch[graph.edge_index]
     if graph.edge_weight is not None or (owners[0] != owners[1]).any():
@@ -158,6 +199,6 @@ def _parts(graph: Graph, path: Path) -> list[Graph]:
         graph.edge_index[:, order], np.searchsorted(owners[0, order], batch[starts[1:]]), 1
     )
     return [
-        Graph(x, ends - start)
+        Graph(x, ends - start, feature_names=graph.feature_names)
         for x, ends, start in zip(np.split(graph.x, starts[1:]), edges, starts, strict=True)
     ]

@@ -12,6 +12,7 @@ import torch
 from gcn_export.cli.loading import Job
 from gcn_export.cli.loading.job import described
 from gcn_export.cli.training.datasets import Dataset
+from gcn_export.cli.training.scores import Scores
 from gcn_export.cli.training.tasks import TASKS
 from gcn_export.pipeline import export
 from gcn_export.reports.report import Report
@@ -25,20 +26,20 @@ from gcn_runtime.files.atomic import replacing
 class Deployment:
     report: Report
     checkpoint: Path
-    metric: str
-    score: float
+    scores: Scores
 
     def __str__(self) -> str:
-        return (
-            f"{self.report}\nCheckpoint: {self.checkpoint}\n"
-            f"Test {self.metric} through the runtime: {self.score:.4f}"
-        )
+        return f"{self.report}\nCheckpoint: {self.checkpoint}\n{self.scores}"
 
     def to_dict(self) -> dict[str, Any]:
+        metric, score = self.scores.first
         summary = {
             "checkpoint": str(self.checkpoint),
-            "metric": self.metric,
-            "test_score": self.score,
+            "metric": metric,
+            "test_score": score,
+            "test_scores": self.scores.model,
+            "baseline": self.scores.baseline,
+            "beats_baseline": self.scores.beats_baseline,
         }
         return {**summary, **self.report.to_dict()}
 
@@ -46,11 +47,16 @@ class Deployment:
 def recipe_for(
     task: str, data: Dataset, *, normalize_features: str | None = None, **changes: Any
 ) -> Recipe:
-    """The task's recipe, with the options that were given. Rows are scaled only for word counts."""
-    recipe = replace(TASKS[task].recipe, **{k: v for k, v in changes.items() if v is not None})
-    if normalize_features is None:
-        return recipe if data.is_bag_of_words else replace(recipe, normalize_features=None)
-    return replace(recipe, normalize_features="row" if normalize_features == "row" else None)
+    """The task's recipe, fitted to the kind of data, with the options that were given."""
+    recipe = replace(TASKS[task].recipe, balance=data.is_own)
+    if not data.is_bag_of_words:
+        recipe = replace(recipe, normalize_features=None)
+    if data.has_measurements:
+        # A few columns cannot be spared to dropout, nor a node's own values to its neighbours'.
+        recipe = replace(recipe, standardize=True, dropout=0.0, root_weight=task == "node")
+    if normalize_features is not None:
+        recipe = replace(recipe, normalize_features="row" if normalize_features == "row" else None)
+    return replace(recipe, **{name: value for name, value in changes.items() if value is not None})
 
 
 def require_torch_device(device: str) -> None:
@@ -100,4 +106,4 @@ def train_and_deploy(
         progress=progress,
     )
     report = report.with_sources(checkpoint=described(checkpoint))
-    return Deployment(report, checkpoint, TASKS[task].metric, outcome.score(load(path)))
+    return Deployment(report, checkpoint, outcome.score(load(path)))

@@ -9,6 +9,7 @@ import torch
 
 import gcn_models
 from gcn_export.cli.training.datasets import Dataset
+from gcn_export.cli.training.scores import Scores, of_classes, of_links
 from gcn_models import Recipe, Trained
 from gcn_models.training import graphs, links, nodes
 from gcn_runtime import Graph, Session
@@ -20,13 +21,12 @@ NODE_SHARES, GRAPH_SHARES = (0.2, 0.2), (0.1, 0.1)
 class Outcome:
     trained: Trained
     example: Graph
-    score: Callable[[Session], float]
+    score: Callable[[Session], Scores]
     """The score on the test data, which training has not seen."""
 
 
 @dataclass(frozen=True)
 class Task:
-    metric: str
     recipe: Recipe
     train: Callable[..., Outcome]
 
@@ -48,7 +48,9 @@ def _for_nodes(data: Dataset, *, seed: int, **options: Any) -> Outcome:
     )
     chosen = test.numpy()
     return Outcome(
-        trained, graph, lambda session: _accuracy(session(graph)[chosen], data.labels[test])
+        trained,
+        graph,
+        lambda session: of_classes(session(graph)[chosen], data.labels[test].numpy()),
     )
 
 
@@ -58,9 +60,8 @@ def _for_links(data: Dataset, *, seed: int, **options: Any) -> Outcome:
     trained = gcn_models.train_link_predictor(x, split, seed=seed, **options)
     seen = Graph(x, split.edge_index, split.edge_weight)
 
-    def score(session: Session) -> float:
-        scores = torch.tensor(session(seen, pairs=split.test.pairs))
-        return links.area_under_curve(scores, split.test.is_edge)
+    def score(session: Session) -> Scores:
+        return of_links(session(seen, pairs=split.test.pairs), split.test.is_edge)
 
     return Outcome(trained, seen, score)
 
@@ -72,9 +73,9 @@ def _for_graphs(data: Dataset, *, seed: int, **options: Any) -> Outcome:
         pairs, data.labels, train, validation, classes=data.classes, seed=seed, **options
     )
 
-    def score(session: Session) -> float:
+    def score(session: Session) -> Scores:
         logits = np.concatenate(list(session.predict_many(data.graphs[n] for n in test.tolist())))
-        return _accuracy(logits, data.labels[test])
+        return of_classes(logits, data.labels[test].numpy())
 
     return Outcome(trained, max(data.graphs[:100], key=lambda graph: graph.edge_index.size), score)
 
@@ -84,12 +85,8 @@ def _tensors(graph: Graph) -> tuple[Any, Any, Any]:
     return torch.tensor(graph.x), torch.tensor(graph.edge_index), weights
 
 
-def _accuracy(logits: Any, labels: torch.Tensor) -> float:
-    return float((logits.argmax(1) == labels.numpy()).mean())
-
-
 TASKS = {
-    "node": Task("accuracy", nodes.RECIPE, _for_nodes),
-    "link": Task("AUC", links.RECIPE, _for_links),
-    "graph": Task("accuracy", graphs.RECIPE, _for_graphs),
+    "node": Task(nodes.RECIPE, _for_nodes),
+    "link": Task(links.RECIPE, _for_links),
+    "graph": Task(graphs.RECIPE, _for_graphs),
 }

@@ -54,16 +54,24 @@ def train_graph_classifier(
         "graph", graphs[0][0], outputs, classes=tuple(classes), undirected=undirected
     )
 
+    weights = recipe.class_weights(labels[train].to(device), outputs)
+
+    def rows() -> Tensor:
+        return torch.cat([graphs[number][0] for number in train.tolist()])
+
     def losses(model: nn.Module) -> Iterator[Tensor]:
         for inputs, targets in batches(train[torch.randperm(len(train))]):
-            yield cross_entropy(model(*inputs), targets)
+            yield cross_entropy(model(*inputs), targets, weights)
 
     def validate(model: nn.Module) -> float:
         return -sum(
-            float(cross_entropy(model(*inputs), y, reduction="sum")) for inputs, y in checks
+            float(cross_entropy(model(*inputs), y, weights, reduction="sum"))
+            for inputs, y in checks
         )
 
-    return fit(config, recipe, losses, validate, seed=seed, device=device, on_epoch=on_epoch)
+    return fit(
+        config, recipe, losses, validate, rows=rows, seed=seed, device=device, on_epoch=on_epoch
+    )
 
 
 def _side_by_side(graphs: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from gcn_models.checkpoint import Trained
-from gcn_models.training.loop import OnEpoch, Recipe, compact, fit, is_undirected
+from gcn_models.training.loop import OnEpoch, Recipe, fit, is_undirected
 
 RECIPE = Recipe(hidden=32, dropout=0.0, weight_decay=0.0, normalize_features=None)
 VALIDATION_SHARE, TEST_SHARE = 0.05, 0.1
@@ -92,7 +92,7 @@ def train_link_predictor(
         "undirected": is_undirected(split.edge_index),
     }
     config = recipe.configure("link", x, max(recipe.hidden // 2, 1), **facts)
-    features, edges = compact(recipe.scaled(x)).to(device), split.edge_index.to(device)
+    features, edges = recipe.prepared(x).to(device), split.edge_index.to(device)
     weights = None if split.edge_weight is None else split.edge_weight.to(device)
     is_edge = (torch.arange(2 * edges.size(1), device=device) < edges.size(1)).float()
 
@@ -104,7 +104,16 @@ def train_link_predictor(
         scores = model(features, edges, split.validation.pairs.to(device), weights)
         return area_under_curve(scores.cpu(), split.validation.is_edge)
 
-    return fit(config, recipe, losses, validate, seed=seed, device=device, on_epoch=on_epoch)
+    return fit(
+        config,
+        recipe,
+        losses,
+        validate,
+        rows=lambda: x,
+        seed=seed,
+        device=device,
+        on_epoch=on_epoch,
+    )
 
 
 def area_under_curve(scores: Tensor, is_edge: Tensor) -> float:

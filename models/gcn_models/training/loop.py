@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gcn_models.checkpoint import Config, Trained
 from gcn_models.determinism import repeatable
-from gcn_models.normalization import normalize_rows
+from gcn_models.normalization import Standardizer, normalize_rows
 
 SPARSE_BELOW = 0.2
 OnEpoch = Callable[[int], object] | None
@@ -30,6 +30,9 @@ class Recipe:
         epochs: How long to train. The epoch with the best validation result is kept.
         batch_size: The graphs in one step, for graph classification.
         normalize_features: "row" divides each row of features by its sum.
+        standardize: Whether the model standardises its columns, as they are in the training split.
+        balance: Whether each class weighs the same in the loss, however rare it is.
+        root_weight: Whether a node's own features get their own weight, as in `GCN`.
     """
 
     hidden: int = 16
@@ -40,13 +43,28 @@ class Recipe:
     epochs: int = 200
     batch_size: int = 64
     normalize_features: Literal["row"] | None = "row"
+    standardize: bool = False
+    balance: bool = False
+    root_weight: bool = False
 
     def configure(self, task: Any, x: Tensor, outputs: int, **facts: Any) -> Config:
         sizes = (x.size(1), self.hidden, outputs, self.layers)
+        facts |= {"standardize": self.standardize, "root_weight": self.root_weight}
         return Config(task, *sizes, self.dropout, self.normalize_features, **facts)
 
     def scaled(self, x: Tensor) -> Tensor:
         return normalize_rows(x.float()) if self.normalize_features else x.float()
+
+    def prepared(self, x: Tensor) -> Tensor:
+        """Scaled, and as CSR if it is mostly zeros, which dropout and the first layer then skip."""
+        x = self.scaled(x)
+        is_sparse = not self.standardize and x.count_nonzero() < SPARSE_BELOW * x.numel()
+        with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta feature.
+            return x.to_sparse_csr() if is_sparse else x
+
+    def class_weights(self, targets: Tensor, classes: int) -> Tensor | None:
+        counts = torch.bincount(targets, minlength=classes).clamp(min=1)
+        return len(targets) / (classes * counts) if self.balance else None
 
 
 def fit(
@@ -55,13 +73,19 @@ def fit(
     losses: Callable[[nn.Module], Iterable[Tensor]],
     validate: Callable[[nn.Module], float],
     *,
+    rows: Callable[[], Tensor],
     seed: int,
     device: str,
     on_epoch: OnEpoch,
 ) -> Trained:
-    """`losses` yields the loss of each batch of an epoch. `validate` gives a score to maximise."""
+    """`losses` yields the loss of each batch of an epoch. `validate` gives a score to maximise.
+
+    `rows` gives the features of the training split.
+    """
     with repeatable(seed, torch.device(device)):
         model = config.build().to(device)
+        for module in (each for each in model.modules() if isinstance(each, Standardizer)):
+            module.fit(recipe.scaled(rows()))
         first, *others = model.parameters()
         groups: list[dict[str, Any]] = [
             {"params": [first], "weight_decay": recipe.weight_decay},
@@ -89,12 +113,6 @@ def fit(
         )
     model.load_state_dict(best_weights)
     return Trained(model.cpu().eval(), config)
-
-
-def compact(x: Tensor) -> Tensor:
-    """Mostly-zero features as CSR, so that dropout and the first layer skip the zeros."""
-    with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta feature.
-        return x.to_sparse_csr() if x.count_nonzero() < SPARSE_BELOW * x.numel() else x
 
 
 def is_undirected(edge_index: Tensor) -> bool:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from gcn_models.checkpoint import Trained
-from gcn_models.training.loop import OnEpoch, Recipe, compact, fit, is_undirected
+from gcn_models.training.loop import OnEpoch, Recipe, fit, is_undirected
 
 RECIPE = Recipe()
 
@@ -50,14 +50,24 @@ def train_node_classifier(
         undirected=is_undirected(edge_index),
     )
     graph = [
-        t if t is None else t.to(device)
-        for t in (compact(recipe.scaled(x)), edge_index, edge_weight)
+        t if t is None else t.to(device) for t in (recipe.prepared(x), edge_index, edge_weight)
     ]
 
+    weights = recipe.class_weights(targets, config.outputs)
+
     def losses(model: nn.Module) -> Iterator[Tensor]:
-        yield cross_entropy(model(*graph)[train], targets)
+        yield cross_entropy(model(*graph)[train], targets, weights)
 
     def validate(model: nn.Module) -> float:
-        return -float(cross_entropy(model(*graph)[validation], checks))
+        return -float(cross_entropy(model(*graph)[validation], checks, weights))
 
-    return fit(config, recipe, losses, validate, seed=seed, device=device, on_epoch=on_epoch)
+    return fit(
+        config,
+        recipe,
+        losses,
+        validate,
+        rows=lambda: x[train],
+        seed=seed,
+        device=device,
+        on_epoch=on_epoch,
+    )

@@ -12,6 +12,7 @@ import click
 from gcn_runtime.cli import benchmark
 from gcn_runtime.cli.common import (
     FILE,
+    GRAPH,
     OUTPUTS_DISAGREE,
     Commands,
     graph_options,
@@ -38,7 +39,7 @@ model_options = options(
     json_option,
 )
 request_options = options(
-    click.argument("graph", type=FILE, required=False),
+    click.argument("graph", type=GRAPH, required=False),
     graph_options,
     click.option("--nodes", multiple=True, help="Answer only for these ids, as in 35,1033."),
     click.option("--pairs", type=FILE, help="A table of the node pairs that a link model scores."),
@@ -63,7 +64,9 @@ def info(model: Path) -> None:
 @main.command()
 @model_options
 @request_options
-@click.option("-o", "--output", type=FILE, help="A .npy, .npz, .csv or .json file; default: print.")
+@click.option(
+    "-o", "--output", type=FILE, help="A .npy, .npz, .csv, .json or .parquet file; default: print."
+)
 def run(
     model: Path,
     device: str,
@@ -80,7 +83,8 @@ def run(
     ]
     if output is not None:
         writers.require_destination(output, contract)
-        if output.exists() and any(map(output.samefile, [model, *sources])):
+        inputs = [model, *(f for path in sources for f in (path, *path.glob("*")))]
+        if output.exists() and any(map(output.samefile, inputs)):
             raise InputError(f"{output} is an input of this run; write the result elsewhere.")
     is_quick = sum(path.stat().st_size for path in sources) < LARGE_FILE_BYTES
     with click.progressbar(

@@ -1,5 +1,6 @@
 """What both commands share: exit codes, `--json`, and the options that describe a graph file."""
 
+import csv
 import json
 import sys
 import traceback
@@ -21,6 +22,7 @@ BROKEN_PIPE = 141
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
+GRAPH = click.Path(path_type=Path)  # A folder holds the tables of a heterogeneous graph.
 
 
 class Commands(click.Group):
@@ -84,6 +86,19 @@ graph_options = options(
         type=click.Choice(["sources", "targets"]),
         help="Which end of an edge a row of an adjacency matrix is.",
     ),
+    click.option("--source-column", help="The edge table's column of sources: a name, or from 1."),
+    click.option("--target-column", help="Its column of targets."),
+    click.option("--id-column", help="The feature table's column of ids, or none."),
+    click.option("--label-column", help="The column that holds labels."),
+    click.option(
+        "--feature-columns",
+        multiple=True,
+        callback=lambda ctx, _, given: tuple(n for row in csv.reader(given) for n in row) or None,
+        help="The columns that are features, as in age,income.",
+    ),
+    click.option("--header/--no-header", default=None, help="Whether an unclear first row is one."),
+    click.option("--encoding", help="That of the text files, if not UTF-8."),
+    click.option("--drop-unknown", is_flag=True, help="Leave out edges that name unknown nodes."),
     click.option("--weight-column", help="The edge table's weight column: a name, or from 1."),
     click.option(
         "--first-id",
@@ -103,5 +118,6 @@ def show(text: object, data: Any) -> None:
     click.echo(json.dumps(without_nan(data), indent=2) if wants_json() else str(text))
 
 
-def progress(message: str) -> None:
-    click.echo(message, err=True)
+def progress(*messages: str) -> None:
+    for message in messages:
+        click.echo(message, err=True)

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gcn_runtime.errors import InputError
 from gcn_runtime.files.atomic import replacing, require_writable
 from gcn_runtime.files.json_values import without_nan
 
-SUFFIXES = (".npy", ".npz", ".csv", ".json")
+SUFFIXES = (".npy", ".npz", ".csv", ".json", ".parquet")
 ROWS_AT_A_TIME = 4096
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
@@ -35,6 +36,13 @@ class Answer:
         has_columns = self.values.ndim == 2 and self.values.shape[1] > 1
         return self.may_be_classes and has_columns and self.values.dtype.kind == "f"
 
+    @property
+    def score_names(self) -> list[str]:
+        width = int(np.prod(self.values.shape[1:]))
+        return (
+            [f"score_{name}" for name in self.classes or range(width)] if width > 1 else ["score"]
+        )
+
     def rows(self) -> Iterator[tuple[Any, Any, Array]]:
         for start in range(0, len(self.ids), ROWS_AT_A_TIME):
             values = np.atleast_1d(self.values)[start : start + ROWS_AT_A_TIME]
@@ -49,8 +57,10 @@ def require_destination(path: Path, contract: Contract) -> None:
     require_writable(path)
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot write {path}: its name must end in {', '.join(SUFFIXES)}.")
-    if len(contract.outputs) > 1 and path.suffix.lower() in (".npy", ".csv"):
+    if len(contract.outputs) > 1 and path.suffix.lower() in (".npy", ".csv", ".parquet"):
         raise InputError(f"The model has {len(contract.outputs)} outputs; write .npz or .json.")
+    if path.suffix.lower() == ".parquet":
+        import_module("pyarrow")  # Before the work, and not after it.
 
 
 def write(answers: list[Answer], path: Path) -> None:
@@ -60,7 +70,9 @@ def write(answers: list[Answer], path: Path) -> None:
                 (write_csv if suffix == ".csv" else write_json)(answers, text)
             return
         with draft.open("wb") as binary:
-            if suffix == ".npy":
+            if suffix == ".parquet":
+                _write_parquet(answers[0], binary)
+            elif suffix == ".npy":
                 np.save(binary, answers[0].values)
             else:
                 np.savez(binary, **{answer.name: answer.values for answer in answers})  # type: ignore[arg-type]
@@ -68,12 +80,8 @@ def write(answers: list[Answer], path: Path) -> None:
 
 def write_csv(answers: list[Answer], stream: TextIO) -> None:
     (answer,) = answers
-    width = int(np.prod(answer.values.shape[1:]))
-    scores = (
-        [f"score_{name}" for name in answer.classes or range(width)] if width > 1 else ["score"]
-    )
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(["id", *["label"] * answer.has_labels, *scores])
+    writer.writerow(["id", *["label"] * answer.has_labels, *answer.score_names])
     number = "{:.9g}".format if answer.values.dtype.kind == "f" else int
     writer.writerows(
         [
@@ -83,6 +91,19 @@ def write_csv(answers: list[Answer], stream: TextIO) -> None:
         ]
         for name, label, values in answer.rows()
     )
+
+
+def _write_parquet(answer: Answer, stream: BinaryIO) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    scores = answer.values.reshape(len(answer.ids), len(answer.score_names))
+    columns = [("id", np.asarray(answer.ids))]
+    if answer.has_labels:
+        best = scores.argmax(1)
+        columns.append(("label", np.array(answer.classes)[best] if answer.classes else best))
+    names, arrays = zip(*columns, *zip(answer.score_names, scores.T, strict=True), strict=True)
+    parquet.write_table(pyarrow.table(list(arrays), names=list(names)), stream)
 
 
 def write_json(answers: list[Answer], stream: TextIO) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
+from gcn_runtime.graph.frames import is_frame, values_of
 
 MAX_DENSE_BYTES = 2**33
 _FEW = 1024  # On so few, `argmax` is quicker than `max`. It copies a read-only array, though.
@@ -51,6 +52,7 @@ def as_array(name: str, value: Any) -> Array:
             value = summable(value)
             value = value.astype("f4").toarray() if hasattr(value, "tocoo") else value.to_dense()
         try:
+            value = values_of(value) if is_frame(value) else value
             value = value.numpy(force=True) if hasattr(value, "detach") else np.asarray(value)
         except (ValueError, TypeError) as error:
             raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None

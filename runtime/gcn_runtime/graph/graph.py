@@ -22,6 +22,8 @@ from gcn_runtime.graph.arrays import (
     summable,
 )
 from gcn_runtime.graph.edges import as_edge_list, is_symmetric, matrix_entries, pair_keys
+from gcn_runtime.graph.frames import column_names, is_frame, row_names
+from gcn_runtime.graph.names import looked_up, require_found, table_of
 from gcn_runtime.graph.neighbours import NeighbourIndex
 
 
@@ -33,13 +35,17 @@ class Graph:
     that are mapped from a file are shared. Its edges are frozen, because queries index them.
 
     Args:
-        x: Features [N, F] or [B, N, F], dense or scipy sparse. None if the model takes none.
+        x: Features [N, F] or [B, N, F], dense or scipy sparse, or a data frame of just the
+            features. None if the model takes none.
         edge_index: Edges [2, E], whose first row holds the sources. [E, 2] will do unless E is 2.
         edge_weight: Weights [E], if the edges have any.
         batch: For several graphs side by side, each node's graph [N], from 0.
         ids: The name [N] that each node had in its file.
         extras: Further inputs of the model by name, such as `edge_type`, and labels under `y`.
         feature_names: The name of each column of `x`.
+        graph_ids: The name [G] that each of several graphs had in its file.
+        notes: What was read from each file, and what was left out.
+        ids_from_edges: Whether the nodes are just those that a table of edges names.
         has_edge_list: False for features alone, which is not the same as a graph without edges.
         rows_unknown: Whether the edges come from a matrix that is not symmetric, and nobody has
             said which end of an edge a row is.
@@ -55,6 +61,9 @@ class Graph:
     ids: Array | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
     feature_names: tuple[str, ...] = ()
+    graph_ids: Array | None = None
+    notes: tuple[str, ...] = ()
+    ids_from_edges: bool = False
     has_edge_list: bool = True
     rows_unknown: bool = False
     maybe_undirected: bool = False
@@ -64,6 +73,10 @@ class Graph:
         def assign(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
+        if is_frame(self.x):
+            assign("feature_names", self.feature_names or column_names(self.x))
+            assign("ids", row_names(self.x) if self.ids is None else self.ids)
+            assign("x", as_array("x", self.x))
         if self.copy:
             for name in ("x", "edge_weight", "batch", "ids"):
                 assign(name, _copied(getattr(self, name)))
@@ -158,6 +171,20 @@ class Graph:
         if self.x is not None and (self.ids is None or self.x.ndim <= 2):
             return int(self.x.shape[-2 if self.x.ndim > 1 else 0])
         return len(self.ids) if self.ids is not None else int(self.edge_index.max(initial=-1)) + 1
+
+    @property
+    def node_ids(self) -> Array:
+        """The `ids` or, without those, the row numbers."""
+        return np.arange(self.num_nodes) if self.ids is None else self.ids
+
+    def rows_of(self, ids: Any) -> Array:
+        """The row of each of these `ids`. The number 7 and the text "7" are one id."""
+        ids = [ids] if isinstance(ids, str | int | np.generic) else list(ids)
+        return require_found(looked_up(ids, self._rows), ids, "The query")
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return table_of(self.node_ids)
 
     @property
     def is_plain(self) -> bool:

@@ -20,6 +20,9 @@ from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
 from gcn_runtime.graph.arrays import as_array, is_sparse, require_node_ids
 from gcn_runtime.graph.edges import dense_matrix, is_matrix
+from gcn_runtime.graph.frames import is_frame
+from gcn_runtime.graph.typed import TypedGraph
+from gcn_runtime.inputs.by_name import OwnNodes, in_column_order, with_types_in_column_order
 from gcn_runtime.inputs.nesting import Unnester
 
 
@@ -27,6 +30,8 @@ class Bound(dict[str, Any]):
     """The inputs that a graph gave, with the `ids` by which an error should call its nodes."""
 
     ids: Array | None = None
+    rows: Array | None = None
+    """The model's row for each node, if it has nodes of its own and they are in another order."""
 
 
 class Binder:
@@ -43,6 +48,7 @@ class Binder:
         self.structure = next(graphs, None)
         self._takes_matrix = bool(self.structure and self.structure.role is Role.ADJACENCY)
         self._unnester = Unnester(contract)
+        self.own_nodes = OwnNodes(contract) if "nodes" in contract.fixed_sizes else None
         has_constants = any(a.kind == "constant" and a.path[1:] for a in contract.arguments)
         self._takes_plain_graph = self.structure is not None and not has_constants
         self._node_axis = find_axis(contract.inputs, "nodes")
@@ -58,19 +64,19 @@ class Binder:
         is_whole_graph = len(args) == 1 and not kwargs and self._takes_plain_graph
         if is_whole_graph and (given := self._attributes_that_fit(args[0])):
             return given
+        if args and type(args[0]) is TypedGraph:
+            args = (with_types_in_column_order(args[0], self.contract), *args[1:])
         graph = self.as_graph(args[0]) if args and type(args[0]) is not np.ndarray else None
-        is_flat = len(args) == 1 and not kwargs and (is_whole_graph or graph is args[0])
+        is_flat = len(args) == 1 and not kwargs and (is_whole_graph or type(args[0]) is Graph)
         if self._unnester.is_needed and not (graph and is_flat):
             given = self._unnester.inputs(args, kwargs)
             if given is not None and not any(value is args[0] for value in given.values() if graph):
-                return self._complete(self._with_graph_as_taken(given))
+                return self._from_arguments(given)
         if graph:
             if len(args) > 1:
                 raise InputError("After a graph, pass any further inputs by name.")
-            bound = Bound(self._complete({**self._from_graph(graph), **self._named((), kwargs)}))
-            bound.ids = graph.ids
-            return bound
-        return self._complete(self._with_graph_as_taken(self._named(args, kwargs)))
+            return self._bound({**self._from_graph(graph), **self._named((), kwargs)}, graph)
+        return self._from_arguments(self._named(args, kwargs))
 
     def bind_one(self, graph: Any) -> dict[str, Any]:
         """Bind a graph, a tuple of a call's arguments or a dict of its keywords."""
@@ -81,9 +87,11 @@ class Binder:
     def as_graph(self, value: Any) -> Graph | None:
         """A `Graph`, a networkx graph or anything like PyG's `Data` as a `Graph`; else None."""
         if isinstance(value, Graph):
-            return value
+            return self.own_nodes.named_by(value) if self.own_nodes else value
         if hasattr(value, "is_multigraph"):
             return Graph.from_networkx(value, copy=False)
+        if is_frame(value):
+            return None
         if getattr(value, "edge_index", None) is None and not hasattr(value, "adj_t"):
             return None
         attributes = {name: getattr(value, name, None) for name in self.names}
@@ -103,6 +111,21 @@ class Binder:
                 return int(shape[axis])
         return self.contract.fixed_sizes.get("nodes") or graph.num_nodes
 
+    def _bound(self, given: dict[str, Any], graph: Graph) -> Bound:
+        bound = Bound(self._complete(given))
+        bound.ids = graph.ids
+        bound.rows = self.own_nodes.rows_of(graph) if self.own_nodes else None
+        return bound
+
+    def _from_arguments(self, given: dict[str, Any]) -> dict[str, Any]:
+        if self.features is None or not is_frame(frame := given.get(self.features.name)):
+            return self._complete(self._with_graph_as_taken(given))
+        table = Graph(frame, [], copy=False)
+        if {*table.feature_names} & {*self.contract.node_ids} and not self.contract.feature_names:
+            table = Graph(table.x.T, [], ids=np.array(table.feature_names, object))  # Readings.
+        given[self.features.name] = self._in_our_order(table)
+        return self._bound(self._with_graph_as_taken(given), table)
+
     def _are_the_inputs(self, args: tuple[Any, ...]) -> bool:
         """Whether there is an array for each input, and the graph is in the file's own form."""
         if [*map(type, args)] != self._array_types:
@@ -115,9 +138,9 @@ class Binder:
 
     def _attributes_that_fit(self, value: Any) -> dict[str, Any] | None:
         """The inputs straight from a `Data` or `Graph` that holds them as the file takes them."""
-        if type(value) is Graph and value.is_plain:
+        if type(value) is Graph and value.is_plain and not self.own_nodes:
             held = {"x": value.x, "edge_index": value.edge_index}
-        elif hasattr(value, "to_dict"):
+        elif hasattr(value, "to_dict") and not is_frame(value):
             held = value.to_dict()
         else:
             return None
@@ -189,12 +212,7 @@ class Binder:
         return {**given, **self._structure_of(graph)} if self.structure else given
 
     def _in_our_order(self, graph: Graph) -> Any:
-        """The features, with named columns put in the order that they had at export."""
-        ours, theirs = self.contract.feature_names, graph.feature_names
-        if ours == theirs or sorted(ours) != sorted(theirs) or len(set(ours)) < len(ours):
-            return graph.x
-        position = {name: column for column, name in enumerate(theirs)}
-        return graph.x[..., [position[name] for name in ours]]
+        return in_column_order(graph.x, graph.feature_names, self.contract.feature_names)
 
     def _structure_of(self, graph: Graph) -> dict[str, Any]:
         spec, contract = self.structure, self.contract

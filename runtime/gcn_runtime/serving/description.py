@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from gcn_runtime.contract import STRUCTURE_ROLES, Contract, Role, TensorSpec
+from gcn_runtime.graph.names import listed
 
 _NORMALIZATIONS = {
     "symmetric": "D^-1/2 (A+I) D^-1/2, added at export",
@@ -28,6 +29,8 @@ def as_text(contract: Contract) -> str:
         "Packing": packs(contract),
         "Output kind": contract.output_kind or "not stated",
         "Precision": contract.precision,
+        "Columns": listed(contract.feature_names),
+        "Node ids": listed(contract.node_ids),
         "Classes": ", ".join(contract.classes),
         "Weights": contract.weights_hash and f"SHA-256 {contract.weights_hash}",
         "Tuned for": contract.target,

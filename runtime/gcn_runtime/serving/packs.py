@@ -45,10 +45,10 @@ def run_in_packs(intake: Intake, run: Run, graphs: Iterable[Any]) -> Iterator[Se
 def _member(intake: Intake, number: int, graph: Any) -> Feeds:
     """A copy of the graph's inputs, since the caller may refill its arrays while a pack fills."""
     try:
-        return {
-            name: (value if type(value) is np.ndarray else as_array(name, value)).copy()
-            for name, value in intake.binder.bind_one(graph).items()
-        }
+        given = intake.binder.bind_one(graph)
+        for name, value in given.items():
+            given[name] = (value if type(value) is np.ndarray else as_array(name, value)).copy()
+        return given
     except InputError as error:
         raise InputError(f"Graph {number}: {error}") from None
 

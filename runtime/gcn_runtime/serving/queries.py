@@ -14,14 +14,17 @@ from gcn_runtime.inputs.intake import Intake, Run
 from gcn_runtime.inputs.shapes import require_in_range
 
 
-def run_query(intake: Intake, run: Run, value: Any, nodes: Any) -> list[Array]:
-    """The rows `nodes` of each output on the graph `value`."""
+def run_query(intake: Intake, run: Run, value: Any, nodes: Any, ids: Any) -> list[Array]:
+    """The rows `nodes`, or those with the `ids`, of each output on the graph `value`."""
     contract, binder = intake.contract, intake.binder
     if not all("nodes" in spec.shape for spec in contract.outputs):
         described = ", ".join(map(str, contract.outputs))
         raise InputError(f"The model does not answer node by node: it gives {described}.")
     if (graph := binder.as_graph(value)) is None:
         raise InputError(f"Expected a Graph(x, edge_index), not a {type(value).__name__}.")
+    if (nodes is None) == (ids is None):
+        raise InputError("Pass either nodes, which are row numbers, or ids=.")
+    nodes = graph.rows_of(ids) if nodes is None else nodes
     whole = {"nodes": binder.node_count(graph), "edges": graph.edge_index.shape[1]}
     rows, given, outputs = _rows(nodes, whole["nodes"]), binder.bind((graph,), {}), None
     if contract.reach is not None and rows.size:
@@ -37,6 +40,8 @@ def run_query(intake: Intake, run: Run, value: Any, nodes: Any) -> list[Array]:
 
 
 def _rows(nodes: Any, count: int) -> Array:
+    if isinstance(nodes, str | list | np.ndarray) and np.asarray(nodes).dtype.kind in "OUS":
+        raise InputError("nodes are row numbers. Pass the names of nodes as ids=.")
     rows = np.atleast_1d(as_array("nodes", nodes))
     if rows.ndim > 1 or rows.dtype == bool:
         raise InputError("nodes must be a flat list of row numbers. For a mask, use nonzero.")

@@ -1,165 +1,125 @@
-"""Tables of edges, and adjacency matrices written out as text."""
+"""Tables of edges."""
 
-import re
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
+from gcn_runtime.files.readers import names
+from gcn_runtime.files.readers.choices import Choices, option
+from gcn_runtime.files.readers.ids import numbered, within_graphs
 from gcn_runtime.files.readers.joining import Source
-from gcn_runtime.files.readers.layout import read_table
-from gcn_runtime.files.readers.table import Table, is_counted_header, is_number, plain_name
+from gcn_runtime.files.readers.opening import opened, require_no_counted_header, unclear_header
+from gcn_runtime.files.readers.table import Table, is_number
+from gcn_runtime.files.readers.text_matrix import as_matrix
 from gcn_runtime.graph import Graph
 
-_AFFIX = "(node|vertex)?(id|idx|index|name)?"
-_SOURCE = re.compile(f"(node|id)?(source|src|from|start|sender|origin){_AFFIX}")
-_TARGET = re.compile(f"(node|id)?(target|tgt|dst|dest|destination|to|end|receiver){_AFFIX}")
-_EITHER_END = re.compile("(node|vertex|id|nodeid)[12ab]?")
-_WEIGHT = re.compile("(edge)?(weights?|value)|w|rating|strength")
-_NO_WEIGHT = re.compile(
-    "|(edge)?(id|index|type|label)|unnamed0|ts|(unix|date|created)?(time|timestamp|date|year|at)"
-)
 UNIX_TIMES = (3e8, 1e13)  # Seconds or milliseconds, from 1979 on.
-SMALLEST_SURE_MATRIX = 5
 
 
 def read_edge_table(
-    path: Path, rows: Any, weight_column: str | int | None, ignore_weights: bool
+    source: Any, name: str, choices: Choices, *, is_alone: bool, sets: Sequence[str] = ()
 ) -> Source:
-    table = read_table(path, lambda cells: _is_header(cells) or is_counted_header(cells))
+    """`is_alone` says that no table lists the nodes. `sets` are the types of a relation's ends."""
+    is_header = partial(_is_header, choices, sets)
+    table = opened(source, is_header, choices, is_typed=bool(sets))
     if table.width < 2:
         raise table.error(0, "an edge needs a source and a target, but there is only one cell.")
-    if weight_column is None and (matrix := _as_matrix(table, rows)):
+    has_columns = (choices.source_column, choices.weight_column) != (None, None) or sets
+    if not (has_columns or is_header(table.header or [])) and (matrix := as_matrix(table, choices)):
+        choices.note(name, f"a matrix of {matrix.num_nodes:,} nodes")
         return Source(matrix)
-    ends = _end_columns(table)
-    column = None if ignore_weights else _weight_column(table, ends, weight_column)
-    weights = None if column is None else table.numbers([column])[:, 0]
-    ids, positions = _numbered(table.ids(ends))
-    unknown_names = [] if _is_header(table.header or []) else table.header
-    if unknown_names and ids.dtype == object and any(unknown_names[n] in ids for n in ends):
-        raise InputError(
-            f"line {table.header_line}: this edge has no number where others have one."
-        )
-    graph = Graph(None, positions.T, weights, ids=ids, maybe_undirected=True)
-    return Source(graph, edge_lines=table.line_numbers)
-
-
-def _is_header(cells: list[str]) -> bool:
-    names = [plain_name(cell) for cell in cells]
-    has_both = all(any(map(end.fullmatch, names)) for end in (_SOURCE, _TARGET))
-    return has_both or (
-        len(names) > 1 and all(map(_EITHER_END.fullmatch, names[:2])) and _are_twins(names)
+    ends, groups = _end_columns(table, choices, sets), table.named(names.GRAPH)[:1]
+    others = [n for n in range(table.width) if n not in (*ends, *groups)]
+    weight = [] if choices.ignore_weights else _weight_column(table, others, choices)
+    ids, positions = numbered(within_graphs(table, groups, table.ids(ends)))
+    _require_settled_header(table, ids, positions, choices, is_alone=is_alone)
+    left_out = [n for n in others if n not in weight]
+    choices.note(
+        name,
+        f"{len(table):,} edges from {table.name(ends[0])} to {table.name(ends[1])}",
+        f"graphs by {table.listed(groups)}" * bool(groups),
+        f"weights in {table.listed(weight)}" * bool(weight),
+        f"left out: {table.listed(left_out)}" * bool(left_out),
     )
+    weights = table.numbers(weight)[:, 0] if weight else None
+    graph = Graph(None, positions.T, weights, ids=ids, maybe_undirected=True, ids_from_edges=True)
+    return Source(graph, table.place, has_graphs=bool(groups))
 
 
-def _are_twins(names: list[str]) -> bool:
-    """`node_id, node_id` is a header. `node1, node2` may be an edge, and is settled by the rest."""
-    return names[0] == names[1] and not names[0][-1].isdigit()
+def _is_header(choices: Choices, sets: Sequence[str], cells: list[str]) -> bool:
+    chosen = [choices.source_column, choices.target_column]
+    if all(column in cells and not is_number(str(column)) for column in chosen):
+        return True
+    is_one_name_twice = len(cells) > 1 and cells[0] == cells[1] and names.is_some_id(cells[0])
+    return bool(names.named_ends(cells) or _ends_named_after(sets, cells) or is_one_name_twice)
 
 
-def _end_columns(table: Table) -> list[int]:
-    names = [plain_name(name) for name in table.header or ()]
-    found = [
-        [n for n, name in enumerate(names) if end.fullmatch(name)] for end in (_SOURCE, _TARGET)
-    ]
-    if all(found):
-        if max(map(len, found)) > 1:
-            raise InputError(
-                f"line {table.header_line}: several columns could be the source or the target."
-            )
-        return [found[0][0], found[1][0]]
-    if table.width == 2 or not names or _is_header(table.header or []):
+def _ends_named_after(sets: Sequence[str], header: list[str]) -> list[int]:
+    """As `user_id, item_id` for edges from users to items."""
+    plain = [names.plain(name).removesuffix("id") for name in header]
+    found = [plain.index(each) for each in map(names.plain, sets) if each in plain]
+    return found if len(set(found)) == 2 else []
+
+
+def _end_columns(table: Table, choices: Choices, sets: Sequence[str]) -> list[int]:
+    header = table.header or []
+    cure = f"Name them with {option('source_column')} and {option('target_column')}."
+    if choices.source_column is not None and choices.target_column is not None:
+        ends = [table.chosen(getattr(choices, n), n) for n in ("source_column", "target_column")]
+        if ends[0] != ends[1]:
+            return ends
+    if (choices.source_column, choices.target_column) != (None, None):
+        raise table.question("an edge needs a source and a target, in two columns.", cure)
+    if not header:
         return [0, 1]
-    if names[0] in ("", "index", "unnamed0", "edgeid"):
-        return [1, 2]
-    if _NO_WEIGHT.fullmatch(names[0]) or _WEIGHT.fullmatch(names[0]):
-        raise InputError(
-            f"line {table.header_line}: name the columns of an edge's ends source and target."
-        )
-    return [0, 1]
+    if len(pairs := names.named_ends(header)) == 1:
+        return list(pairs[0])
+    if not pairs and (of_sets := _ends_named_after(sets, header)):
+        return of_sets
+    rest = [n for n in range(table.width) if n not in table.named(names.COUNTER)]
+    if not pairs and len(rest) > 1 and names.are_twins(header[rest[0]], header[rest[1]]):
+        return rest[:2]
+    raise table.question("it is unclear which columns hold the source and target of an edge.", cure)
 
 
-def _weight_column(table: Table, ends: list[int], chosen: str | int | None) -> int | None:
-    names = [plain_name(name) for name in table.header or [""] * table.width]
-    others = [column for column in range(table.width) if column not in ends]
-    if chosen is not None:
-        for column in others:
-            if plain_name(str(chosen)) in (names[column], str(column + 1)):
-                return column
-        offered = ", ".join(map(table.name, others)) or "none"
-        raise InputError(f"there is no weight column {chosen!r}. Its other columns: {offered}.")
-    cells = dict(zip(range(table.width), zip(*table.sample(), strict=True), strict=False))
-    if table.header is None:
-        possible = [n for n in others if set(cells[n]) - {"", "{}"} and not _are_times(cells[n])]
-        named = [n for n in possible if len(possible) == 1 and any(map(is_number, cells[n]))]
-    else:
-        named = [n for n in others if _WEIGHT.fullmatch(names[n])]
-        numeric = [n for n in others if any(map(is_number, cells.get(n, ())))]
-        possible = named or [n for n in numeric if not _NO_WEIGHT.fullmatch(names[n])]
-    if len(named) == 1 or not possible:
-        return named[0] if named else None
-    raise InputError(
-        f"it is unclear whether {' or '.join(map(table.name, possible[:4]))} holds edge weights. "
-        "Pass --weight-column (weight_column=) or --ignore-weights (ignore_weights=True)."
+def _weight_column(table: Table, others: list[int], choices: Choices) -> list[int]:
+    """None, or one. Any column that holds numbers could be it, unless it is known for another."""
+    if choices.weight_column is not None:
+        if (column := table.chosen(choices.weight_column, "weight_column")) not in others:
+            raise InputError(f"{table.name(column)} cannot hold both ids and weights.")
+        return [column]
+    known = {*table.named(names.NO_WEIGHT), *table.named(names.COUNTER)}
+    named = [n for n in table.named(names.WEIGHT) if n in others]
+    possible = named or [n for n in others if n not in known and _may_be_weights(table, n)]
+    if len(possible) <= (bool(named) or table.header is None):
+        return possible
+    raise table.question(
+        f"it is unclear whether {' or '.join(map(table.numbered_name, possible[:4]))} holds "
+        "edge weights.",
+        f"Pass {option('weight_column')} or --ignore-weights (ignore_weights=True).",
     )
 
 
-def _are_times(cells: tuple[str, ...]) -> bool:
+def _may_be_weights(table: Table, column: int) -> bool:
+    if (values := table.as_floats([column])) is None:
+        return any(table.text(column)) and not table.holds_words(column)
     low, high = UNIX_TIMES
-    return all(is_number(cell) and low < float(cell.replace(",", ".")) < high for cell in cells)
+    return table.header is not None or not ((low < values) & (values < high)).all()
 
 
-def _as_matrix(table: Table, rows: Any) -> Graph | None:
-    """A square table, perhaps with the nodes' ids above it, or above and beside it."""
-    header, columns, width = table.header or [], range(table.width), table.width
-    if (
-        width < 3
-        or _is_header(header)
-        or any(_WEIGHT.fullmatch(plain_name(name)) for name in header)
-    ):
-        return None
-    if header and len(table) == width - 1 and table.text(0).tolist() == header[1:]:
-        ids, columns = table.ids([0])[:, 0], columns[1:]
-    elif len(table) == width and is_number(table.sample()[-1][0]):
-        if width < SMALLEST_SURE_MATRIX and rows is None and not _is_surely_a_matrix(table):
-            return None
-        ids = np.array(header, object) if header else np.arange(width)
-    elif not header and len(table) == width + 1 > SMALLEST_SURE_MATRIX:
-        ids = replace(table, rows=table.rows[:1]).ids(columns)[0]
-        if len(set(ids.tolist())) < width:
-            return None
-        table = replace(table, rows=table.rows[1:], line_numbers=table.line_numbers[1:])
-    else:
-        return None
-    graph = Graph.from_matrix(None, table.numbers(columns), rows=rows)
-    return replace(graph, ids=ids, maybe_undirected=True)
-
-
-def _is_surely_a_matrix(table: Table) -> bool:
-    """Three or four rows may as well be edges. They are, unless they look like a matrix too."""
-    square = np.array(table.sample())
-    if table.ids([0, 1]).dtype == object:
-        return all(map(is_number, square.flat))
-    has_plain_diagonal = set(square.diagonal()) in ({"0"}, {"1"})
-    if has_plain_diagonal or (square == square.T).all() or set(square.flat) <= {"0", "1"}:
-        raise InputError(
-            f"these {len(table)} rows could be edges or an adjacency matrix. For edges, add a "
-            "header such as source,target,weight; for a matrix, pass --rows sources|targets."
-        )
-    return False
-
-
-def _numbered(ends: Array) -> tuple[Array, Array]:
-    """The distinct ids in order, and the position of each end among them."""
-    if ends.dtype == object:
-        number = {name: position for position, name in enumerate(sorted(set(ends.flat)))}
-        positions = np.fromiter(map(number.__getitem__, ends.flat), np.int64, ends.size)
-        return np.array(list(number), object), positions.reshape(ends.shape)
-    if ends.size and ends.min() >= 0 and ends.max() < 4 * ends.size:  # A table beats a sort.
-        present = np.bincount(ends.reshape(-1)) > 0
-        return np.flatnonzero(present), (present.cumsum() - 1)[ends]
-    ids, positions = np.unique(ends, return_inverse=True)
-    return ids, positions.reshape(ends.shape)
+def _require_settled_header(
+    table: Table, ids: Array, positions: Array, choices: Choices, *, is_alone: bool
+) -> None:
+    """The first row of a table without a header may be one after all."""
+    if table.header is not None or choices.header is not None or len(table) < 2:
+        return
+    top, rest = positions[0], positions[1:]
+    if not ((rest == top[::-1]).all(1).any() and not (rest == top).all(1).any()):
+        require_no_counted_header(table, choices)  # Unless its reverse is there, and needs it.
+    is_stranger = ids.dtype == object and not np.isin(top, rest).any()
+    if is_alone and is_stranger and len(np.unique(rest)) < rest.size:
+        raise unclear_header(table)

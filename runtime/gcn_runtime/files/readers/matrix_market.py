@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from gcn_runtime.errors import InputError
 from gcn_runtime.files.readers.storage import read_bytes, require_size
 from gcn_runtime.graph import Graph
 from gcn_runtime.graph.arrays import require_dense_fits
+
+_FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"ee")  # scipy would read 2.5D-03 as 2.5.
 
 
 def read_matrix_market(path: Path, rows: Any) -> Graph:
@@ -34,11 +37,12 @@ def read_matrix(path: Path) -> Any:
         require_size(height, width)
         if layout == "array":
             require_dense_fits("Its matrix", (height, width))
-        if field == "integer" and b"." in body:  # scipy would drop the fractions.
-            raise InputError("it is declared integer, but holds fractions. Declare it real.")
+        if field == "integer" and re.search(rb"[.eEdD]", body):  # scipy would read 1e3 as 1.
+            raise InputError("it is declared integer, but holds other numbers. Declare it real.")
         if entries > len(contents):
             raise InputError(f"it announces {entries:,} entries, but is far too short for them.")
-        return mmread(io.BytesIO(contents))
+        head = contents[: len(contents) - len(body)]
+        return mmread(io.BytesIO(head + body.translate(_FORTRAN_EXPONENTS)))
     except InputError:
         raise
     except (ValueError, OverflowError) as error:

@@ -1,134 +1,172 @@
-"""The cells of a text table, as ids, numbers or text. `numpy.loadtxt` does the reading."""
+"""A table from any source, whose columns are read as ids, numbers or text. Every row decides."""
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
+from gcn_runtime.files.readers import names
+from gcn_runtime.files.readers.choices import Column, option
 from gcn_runtime.graph.arrays import first
+from gcn_runtime.graph.names import listed
 
-SAMPLE = 40
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([ \xa0\u202f]\d{3})+([.,]\d+)?")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# As pandas and numpy.savetxt write a whole number that they hold as a float.
+_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]{0,14})\.0|[0-9]\.[0-9]{15,}e\+(0[0-9]|1[0-4])")
 _TRUTHS = {"true": "1", "false": "0"}
-
-
-def split(row: str, delimiter: str | None) -> list[str]:
-    cells = row.split(delimiter)
-    if '"' in row:
-        spaced = row if delimiter else " ".join(cells)
-        with suppress(csv.Error):
-            cells = next(csv.reader([spaced], delimiter=delimiter or " ", skipinitialspace=True))
-    return [cell.strip() for cell in cells]
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def is_counted_header(cells: list[str]) -> bool:
-    """`,0,1,2`, as pandas heads columns that have no names."""
-    return len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]
-
-
-def plain_name(name: str) -> str:
-    """`From Node ID`, `from_node_id` and `FromNodeId` are one name."""
-    return re.sub(r"\(.*\)|[\W_]", "", name.lower())
-
-
-@dataclass(frozen=True)
-class Table:
-    rows: list[str]
-    line_numbers: Array
-    delimiter: str | None
-    """None stands for any run of spaces."""
+class Table(ABC):
+    header: list[str] | None
     width: int
-    header: list[str] | None = None
-    header_line: int = 0
+    has_decimal_commas = False
+    """Whether a comma in `1,234` surely marks decimals."""
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    @abstractmethod
+    def __len__(self) -> int: ...
 
-    def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"line {self.line_numbers[row]}: {cause}")
+    @abstractmethod
+    def place(self, row: int) -> str: ...
+
+    @abstractmethod
+    def cells(self, columns: Sequence[int]) -> Array:
+        """[rows, columns] as strings."""
+
+    @abstractmethod
+    def as_integers(self, columns: Sequence[int]) -> Array | None:
+        """The quick way for `ids`, if each cell is an integer that is written in the plain way."""
+
+    @abstractmethod
+    def as_floats(self, columns: Sequence[int]) -> Array | None:
+        """The quick way for `numbers`."""
+
+    @abstractmethod
+    def top(self) -> list[str]:
+        """The cells of the first row."""
+
+    @cached_property
+    def plain_names(self) -> list[str]:
+        return [*map(names.plain, self.header or ())]
+
+    def named(self, pattern: re.Pattern[str]) -> list[int]:
+        return [n for n, name in enumerate(self.plain_names) if pattern.fullmatch(name)]
 
     def name(self, column: int) -> str:
+        return (self.header and names.untyped(self.header[column])) or f"column {column + 1}"
+
+    def numbered_name(self, column: int) -> str:
         named = self.header and self.header[column]
         return f"column {column + 1}" + (f" ({named})" if named else "")
 
-    def sample(self) -> list[list[str]]:
-        """The cells of rows spread over the table."""
-        rows = self.rows[:: len(self) // SAMPLE + 1]
-        return [(split(row, self.delimiter) + [""] * self.width)[: self.width] for row in rows]
+    def listed(self, columns: Sequence[int]) -> str:
+        return listed([*map(self.name, columns)])
+
+    def error(self, row: int, cause: str) -> InputError:
+        return InputError(f"{self.place(row)}: {cause}")
+
+    def question(self, doubt: str, cure: str) -> InputError:
+        shown = "Its header is" if self.header else "It has no header, and starts with"
+        return InputError(f"{doubt} {cure} {shown}: {listed(self.header or self.top())}")
+
+    def find(self, chosen: Column) -> int | None:
+        """The column with that name, in its own or any spelling, or else with that number."""
+        text, header = str(chosen), self.header or []
+        found = [n for n, name in enumerate(header) if text in (name, names.untyped(name))] or [
+            n for n, name in enumerate(self.plain_names) if name and name == names.plain(text)
+        ]
+        if len(found) > 1:
+            raise self.question(f"several columns are called {text}.", "Give its number, from 1.")
+        by_number = [n for n in range(self.width) if str(n + 1) == text]
+        return next(iter(found or by_number), None)
+
+    def chosen(self, chosen: Column, name: str) -> int:
+        if (column := self.find(chosen)) is None:
+            raise self.question(f"it has no column {chosen!r}.", f"Correct {option(name)}.")
+        return column
 
     def text(self, column: int) -> Array:
-        return np.array([cell.strip() for cell in self._load([column], object)[:, 0]], object)
+        return self.cells([column])[:, 0]
+
+    def holds_words(self, column: int) -> bool:
+        """Whether some cell is text, and none is a number or a list of numbers."""
+        cells = {cell.lower() for cell in set(self.text(column))} - MISSING
+        starts = (cell.split(",")[0].strip("[ ") for cell in cells)
+        return bool(cells - _TRUTHS.keys()) and not any(map(is_number, map(_ungrouped, starts)))
 
     def ids(self, columns: Sequence[int]) -> Array:
-        """[rows, columns] as int64 if all are whole numbers written as such, else as strings."""
-        padded = any(re.match(r"0\d", cells[n]) for cells in self.sample() for n in columns)
-        for dtype in () if padded else (np.int64, np.float64):
-            try:
-                values = self._load(columns, dtype)
-            except ValueError:
-                continue
-            if dtype is np.int64 or ((values == values.round()) & (abs(values) < 2**53)).all():
-                return values.astype(np.int64, copy=False)
-        values = np.stack([self.text(column) for column in columns], axis=1)
-        if (values == "").any():
-            row, position = first(values == "")
-            raise self.error(row, f"the id in {self.name(columns[position])} is blank.")
-        return values
+        """[rows, columns] as text, unless each of them is a whole number."""
+        if (integers := self.as_integers(columns)) is not None:
+            return integers
+        cells = self.cells(columns)
+        if (cells == "").any():
+            row, position = first(cells == "")
+            raise self.error(row, f"the id in {self.numbered_name(columns[position])} is blank.")
+        return as_ids(cells)
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """[rows, columns] as finite float32. Commas may be the decimal mark."""
-        try:
-            values = self._load(columns, np.float64)
-        except ValueError:
-            values = self._numbers_as_typed(columns)
+        values = self.as_floats(columns)
         with np.errstate(over="ignore"):
-            values = values.astype(np.float32)
+            values = (self._as_typed(columns) if values is None else values).astype(np.float32)
         if not np.isfinite(values).all():
             row, position = first(~np.isfinite(values))
-            raise self.error(row, f"{self.name(columns[position])} is not a finite float32.")
+            column = self.numbered_name(columns[position])
+            raise self.error(row, f"{column} is not a finite float32.")
         return values
 
-    def _numbers_as_typed(self, columns: Sequence[int]) -> Array:
-        cells = np.char.strip(self._load(columns, str))
-        commas, points = (np.char.find(cells, mark) >= 0 for mark in ",.")
-        if commas.any():
-            row, position = first(commas)
-            cell = str(cells[row, position])
-            grouped = all(map(_MAYBE_THOUSANDS.fullmatch, cells[commas])) and self.delimiter != ";"
-            if grouped or points.any():
-                raise self.error(
-                    row,
-                    f"the comma in {cell!r} could mark decimals or thousands. Write 1234.5.",
-                )
-        typed = np.char.replace(np.char.replace(cells, ",", "."), "\N{MINUS SIGN}", "-")
-        for word, number in _TRUTHS.items():
-            typed[np.char.lower(typed) == word] = number
-        with suppress(ValueError):
-            return typed.astype(np.float64)
-        row, position = next(at for at, cell in np.ndenumerate(typed) if not is_number(cell))
-        found = (
-            f"holds {str(cells[row, position])!r}, not a number"
-            if cells[row, position]
-            else "is blank"
-        )
-        raise self.error(row, f"{self.name(columns[position])} {found}.")
+    def _as_typed(self, columns: Sequence[int]) -> Array:
+        cells = self.cells(columns)
+        typed = {cell: _ungrouped(cell) for cell in set(cells.flat)}
 
-    def _load(self, columns: Sequence[int], dtype: Any) -> Array:
-        if not self.rows:
-            return np.empty((0, len(columns)), dtype)
-        options: dict[str, Any] = {"delimiter": self.delimiter, "comments": None, "quotechar": '"'}
-        return np.loadtxt(self.rows, dtype, usecols=list(columns), ndmin=2, **options)
+        def error(wrong: set[str], cause: str) -> InputError:
+            row, position = first(_looked_up(cells, {c: c in wrong for c in typed}, bool))
+            cell, column = cells[row, position], self.numbered_name(columns[position])
+            found = cause if cell else "{column} is blank."
+            return self.error(row, found.format(column=column, cell=repr(cell[:60])))
+
+        if wrong := {cell for cell, text in typed.items() if not is_number(text)}:
+            raise error(wrong, "{column} holds {cell}, not a number.")
+        commas = {cell for cell in typed if "," in cell}
+        are_groups = not self.has_decimal_commas and all(map(_MAYBE_THOUSANDS.fullmatch, commas))
+        if commas and (are_groups or any("." in cell for cell in typed)):
+            raise error(
+                commas, "the comma in {cell} could mark decimals or thousands. Write 1234.5."
+            )
+        values = {cell: float(text.replace(",", ".")) for cell, text in typed.items()}
+        return _looked_up(cells, values, np.float64)
+
+
+def as_ids(cells: Array) -> Array:
+    if not all(map(_is_whole, distinct := set(cells.flat))):
+        return cells
+    values = {cell: int(float(cell) if "." in cell else cell) for cell in distinct}
+    return _looked_up(cells, values, np.int64)
+
+
+def _is_whole(cell: str) -> bool:
+    is_float = _WHOLE_FLOAT.fullmatch(cell) is not None
+    return float(cell).is_integer() if is_float else _INTEGER.fullmatch(cell) is not None
+
+
+def _ungrouped(cell: str) -> str:
+    """A number as people type it, but for a decimal comma, in the form that Python takes."""
+    cell = _TRUTHS.get(cell.lower(), cell).replace("\N{MINUS SIGN}", "-")
+    return "".join(cell.split()) if _SPACED_THOUSANDS.fullmatch(cell) else cell
+
+
+def _looked_up(cells: Array, values: Mapping[str, object], dtype: type) -> Array:
+    return np.fromiter(map(values.__getitem__, cells.flat), dtype, cells.size).reshape(cells.shape)
