@@ -44,7 +44,9 @@ def _scatter(
         dim_size = torch.cat([index.flatten() + 1, index.new_zeros(1)]).max().item()
         assume(dim_size >= 0)
     shape = (*src.shape[:dim], dim_size, *src.shape[dim + 1 :])
-    start = src.new_full(shape, reduce == "mul") if out is None else out
+    start = src.new_zeros(shape) if out is None else out
+    if reduce == "mul" and out is None:  # Without any values, it leaves the zeros.
+        start = start + torch.scalar_tensor(src.numel(), dtype=src.dtype).clamp(max=1)
     include_self = out is not None or reduce in ("sum", "mul")
     result = start.scatter_reduce(dim, index, src, _REDUCTIONS[reduce], include_self=include_self)
     if out is not None:

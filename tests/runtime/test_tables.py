@@ -178,6 +178,7 @@ def test_a_question_names_the_option_that_answers_it(file, case):
     [
         ("% bip unweighted\n1 1\n1 2\n", "out.konect", "two sets of nodes"),
         ("graph_id,src,dst\n0,0,1\n1,0,1\n", "edges.csv", "many graphs"),
+        ("src,dst\n-,-\n1,2\n", "edges.csv", "row of units"),
         ("PK", "edges.xlsx", "a spreadsheet"),
         ("digraph { a -> b }", "edges.dot", "Graphviz"),
         ("a,b\n", "edges.parquet", "cannot be read as a table"),

@@ -115,6 +115,8 @@ def _require_settled_header(
     table: Table, ids: Array, positions: Array, choices: Choices, *, is_alone: bool
 ) -> None:
     """The first row of a table without a header may be one after all."""
+    if len(table) > 1 and not any(map(str.isalnum, "".join(map(str, ids[positions[0]])))):
+        raise table.error(0, "this row has no letter or digit for ids. Is it a row of units?")
     if table.header is not None or choices.header is not None or len(table) < 2:
         return
     top, rest = positions[0], positions[1:]

@@ -1,8 +1,7 @@
-"""GraphML, first brought into the plain form of which networkx loses nothing."""
+"""GraphML. networkx's own reader loses nested graphs, shared defaults and some parallel edges."""
 
 from collections import Counter
-from collections.abc import Iterable
-from copy import deepcopy
+from collections.abc import Callable, Iterable
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -11,23 +10,36 @@ import networkx
 
 from gcn_runtime.errors import InputError
 
-NAMESPACE = "{http://graphml.graphdrawing.org/xmlns}"
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+_TYPES: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(["int", "integer", "long"], int),
+    **dict.fromkeys(["float", "double"], float),
+    "boolean": lambda text: _TRUTHS[text.lower()],
+}
 
 
 def parse_graphml(contents: bytes) -> Any:
+    """A directed graph, in which each undirected edge goes both ways."""
     root = ElementTree.fromstring(contents.strip())
-    for element in (each for each in root.iter() if not each.tag.startswith("{")):
-        element.tag = NAMESPACE + element.tag
     graphs = root.findall(".//{*}graph")
     if len(graphs) != 1:
         raise InputError(f"it holds {len(graphs)} graphs, nested or not. Save one in each file.")
+    if graphs[0].find("{*}hyperedge") is not None:
+        raise InputError("it has hyperedges, and only edges with two ends are read.")
     nodes, edges = (graphs[0].findall(f"{{*}}{kind}") for kind in ("node", "edge"))
     ends = (edge.get(end, "") for edge in edges for end in ("source", "target"))
     require_declared(Counter(node.get("id", "") for node in nodes), ends)
-    _write_out_defaults(root, "node", nodes)
-    _write_out_defaults(root, "edge", edges)
-    _direct(graphs[0], edges)
-    return networkx.parse_graphml(ElementTree.tostring(root), force_multigraph=True)
+    graph, of_node, of_edge = networkx.MultiDiGraph(), *(_reader(root, k) for k in ("node", "edge"))
+    graph.add_nodes_from((node.get("id"), of_node(node)) for node in nodes)
+    usual = "true" if graphs[0].get("edgedefault") == "directed" else "false"
+    for edge in edges:
+        source, target, data = edge.get("source"), edge.get("target"), of_edge(edge)
+        is_one_way = _TRUTHS[edge.get("directed", usual)] or source == target
+        for u, v in [(source, target), (target, source)][: 2 - is_one_way]:
+            key = graph.add_edge(u, v)
+            if data:
+                graph.edges[u, v, key].update(data)
+    return graph
 
 
 def require_declared(nodes: Counter[str], ends: Iterable[str]) -> None:
@@ -38,22 +50,24 @@ def require_declared(nodes: Counter[str], ends: Iterable[str]) -> None:
         raise InputError(f"an edge names the unknown node {end}.")
 
 
-def _write_out_defaults(root: Element, kind: str, elements: list[Element]) -> None:
-    for key in root.iterfind("{*}key"):
-        default, name = key.find("{*}default"), key.get("id", "")
-        if default is not None and key.get("for", "all") in (kind, "all"):
-            for each in (e for e in elements if name not in (data.get("key") for data in e)):
-                ElementTree.SubElement(each, f"{NAMESPACE}data", key=name).text = default.text
+def _reader(root: Element, kind: str) -> Callable[[Element], dict[str, Any]]:
+    """A function from a node or an edge to its attributes."""
+    keys = {
+        key.get("id"): (
+            key.get("attr.name") or key.attrib["id"],
+            _TYPES.get(key.get("attr.type", ""), str),
+        )
+        for key in root.iterfind("{*}key")
+    }
+    defaults = {
+        key.get("id"): key.findtext("{*}default")
+        for key in root.iterfind("{*}key[{*}default]")
+        if key.get("for", "all") in (kind, "all")
+    }
 
+    def attributes(element: Element) -> dict[str, Any]:
+        given = {data.get("key"): data.text for data in element if data.tag.endswith("data")}
+        texts = ((key, (text or "").strip()) for key, text in (defaults | given).items())
+        return {keys[key][0]: keys[key][1](text) for key, text in texts if text}
 
-def _direct(graph: Element, edges: list[Element]) -> None:
-    """Each edge gets one direction and an id of its own, by which parallel ones stay apart."""
-    usual = "true" if graph.get("edgedefault") == "directed" else "false"
-    graph.set("edgedefault", "directed")
-    for number, edge in enumerate(edges):
-        is_directed = edge.attrib.pop("directed", usual) in ("true", "1")
-        edge.set("id", f"e{number}")
-        source, target = edge.attrib["source"], edge.attrib["target"]
-        if not is_directed and source != target:
-            graph.append(back := deepcopy(edge))
-            back.attrib.update(source=target, target=source, id=f"r{number}")
+    return attributes

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from gcn_runtime.files.readers.text_table import LINE_BREAK, SEPARATOR, TextTabl
 
 COMMENT_MARKS = ("#", "%", "//")
 EDGE_OF_FILE = 40  # So many lines suggest the delimiter and the header. All must then fit them.
+CELLS_AT_THE_EDGE = 1000
 _FILLER = f' \t,;|"\xa0\x1a{SEPARATOR}'
-_QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"')
+_QUOTED = re.compile(r'"(?<![^\s,;|]")[^"]*(?:""[^"]*)*"')
 _PLAIN_COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
 
 IsHeader = Callable[[list[str]], bool]
@@ -28,10 +30,11 @@ def table_in(text: str, is_header: IsHeader) -> TextTable:
     lines, has_quotes = text.split("\n"), '"' in text
     delimiter = written = _delimiter(_QUOTED.sub("x", text).split("\n") if has_quotes else lines)
     if has_quotes:
-        lines, delimiter = list(_unquoted(lines, delimiter)), SEPARATOR
-    skipped = [n for n, line in enumerate(lines) if not line[:1].isalnum() and _is_no_row(line)]
+        lines, delimiter = _unquoted(lines, delimiter), SEPARATOR
+    is_row = np.char.isalnum(np.array(lines, "U1"))
+    skipped = [n for n in np.flatnonzero(~is_row).tolist() if _is_no_row(lines[n])]
     kept = np.delete(np.arange(len(lines)), skipped)
-    rows = [lines[n] for n in kept.tolist()]
+    rows = np.array(lines, object)[kept].tolist()
     if not rows:
         raise InputError("it holds no rows.")
     rows = [row.removeprefix('"') for row in rows] if has_quotes else rows
@@ -81,33 +84,40 @@ def _usual_width(rows: list[list[str]]) -> int:
     return max(counts, key=lambda count: (counts[count], count))
 
 
-def _unquoted(lines: list[str], delimiter: str | None) -> Iterator[str]:
-    """The rows by RFC 4180. A quote in front stays, so that no such row passes for a comment."""
-    pending = (f"{line if delimiter else line.strip()}\n" for line in lines)
-    number = 0
-    for line in pending:
-        number += 1
-        if line.lstrip().startswith(COMMENT_MARKS):
-            yield line.rstrip()
-            continue
-        options = {"delimiter": delimiter or " ", "skipinitialspace": True, "strict": True}
-        reader = csv.reader(chain([line], pending), **options)  # type: ignore[arg-type]
-        try:
-            cells = next(reader) if '"' in line else line[:-1].split(delimiter)
-        except csv.Error as error:
-            raise InputError(
-                f"line {number}: a quote is left open, or text follows one that closes ({error})."
-            ) from None
-        row = SEPARATOR.join(cells).replace("\n", LINE_BREAK)
-        yield f'"{row}' if line.lstrip().startswith('"') else row
-        yield from [""] * (reader.line_num - 1)
-        number += max(reader.line_num - 1, 0)
+def _unquoted(lines: list[str], delimiter: str | None) -> list[str]:
+    """The rows by RFC 4180, each on the line where it starts.
+
+    A quote in front stays, so that no quoted row passes for a comment.
+    """
+    rows, start = [""] * len(lines), None
+
+    def without_comments() -> Iterator[str]:
+        nonlocal start
+        for number, line in enumerate(lines):
+            if start is None and line.lstrip().startswith(COMMENT_MARKS):
+                rows[number] = line
+            else:
+                start = number if start is None else start
+                yield f"{line if delimiter else line.expandtabs(1).strip()}\n"
+
+    options: dict[str, Any] = {"delimiter": delimiter or " ", "skipinitialspace": True}
+    try:
+        for cells in csv.reader(without_comments(), strict=True, **options):
+            assert start is not None
+            quote = '"' * lines[start].lstrip().startswith('"')
+            rows[start], start = quote + SEPARATOR.join(cells).replace("\n", LINE_BREAK), None
+    except csv.Error as error:
+        raise InputError(
+            f"line {(start or 0) + 1}: a quote is left open, or text follows its end ({error})."
+        ) from None
+    return rows
 
 
 def _without_preamble(table: TextTable, is_header: IsHeader) -> TextTable:
     """Take off the header, and the titles above it. A line that could be a row stays one."""
-    top = [split(row, table.delimiter) for row in table.rows[:EDGE_OF_FILE]]
-    last = table.rows[EDGE_OF_FILE:][-EDGE_OF_FILE:] or table.rows[-1:]
+    top = [[*map(str.strip, row.split(table.delimiter))] for row in table.rows[:EDGE_OF_FILE]]
+    few = max(min(EDGE_OF_FILE, CELLS_AT_THE_EDGE // table.width), 2)
+    last = table.rows[max(EDGE_OF_FILE, len(table) - few) :] or table.rows[-1:]
     body = [split(row, table.delimiter) + [""] * table.width for row in last]
     numeric = [n for n in range(table.width) if all(is_number(cells[n]) for cells in body)]
     filled = max((n + 1 for cells in body for n in range(table.width) if cells[n]), default=0)
@@ -117,7 +127,8 @@ def _without_preamble(table: TextTable, is_header: IsHeader) -> TextTable:
         entries = [cells[n] for n in numeric if n < len(cells)]
         return any(map(_is_word, entries)) and not any(map(is_number, entries))
 
-    def under(count: int, header: list[str]) -> TextTable:
+    def under(count: int) -> TextTable:
+        header = split(table.rows[count - 1], table.delimiter)
         if len(header) == filled - 1:  # R leaves the column of row names without a heading.
             header = ["", *header]
         width = max(table.width, max(n + 1 for n, name in enumerate(header) if name))
@@ -126,7 +137,7 @@ def _without_preamble(table: TextTable, is_header: IsHeader) -> TextTable:
     for count, cells in enumerate(top, start=1):
         is_counted = len(cells) > 1 and not cells[0] and are_counted(cells[1:]) and cells[2:]
         if is_counted or is_header(cells):
-            return under(count, cells)
+            return under(count)
         is_full = len(cells) == table.width and all(cells)
         if not (is_no_data(cells) or (not is_full and _is_word(cells[0]))):
             break
@@ -134,7 +145,7 @@ def _without_preamble(table: TextTable, is_header: IsHeader) -> TextTable:
     cells = top[count - 1] if count else []
     is_as_wide = len(cells) >= max(filled - 1, min(2, filled)) and not any(cells[table.width :])
     if is_as_wide and sum(map(bool, cells)) >= min(2, filled - (cells[:1] == [""])) > 0:
-        return under(count, cells)
+        return under(count)
     return table.below(count)
 
 
@@ -169,10 +180,10 @@ def _after_comment(
 def _require_even_rows(table: TextTable) -> None:
     delimiter, width = table.delimiter, table.width
     if delimiter:
-        counts = [row.count(delimiter) + 1 for row in table.rows]
+        counts = np.fromiter(map(str.count, table.rows, repeat(delimiter)), int) + 1
     else:
-        counts = [len(row.split()) for row in table.rows]
-    for number in np.flatnonzero(np.array(counts) != width).tolist():
+        counts = np.fromiter(map(len, map(str.split, table.rows)), int)
+    for number in np.flatnonzero(counts != width).tolist():
         cells = split(table.rows[number], delimiter)
         if len(cells) < width or any(cells[width:]):
             raise table.error(

@@ -62,6 +62,14 @@ class Table(ABC):
     def plain_names(self) -> list[str]:
         return [*map(names.plain, self.header or ())]
 
+    @cached_property
+    def _texts(self) -> dict[int, Array]:
+        return {}
+
+    @cached_property
+    def _ids(self) -> dict[tuple[int, ...], Array]:
+        return {}
+
     def named(self, pattern: re.Pattern[str]) -> list[int]:
         return [n for n, name in enumerate(self.plain_names) if pattern.fullmatch(name)]
 
@@ -99,7 +107,9 @@ class Table(ABC):
         return column
 
     def text(self, column: int) -> Array:
-        return self.cells([column])[:, 0]
+        if column not in self._texts:
+            self._texts[column] = self.cells([column])[:, 0]
+        return self._texts[column]
 
     def holds_words(self, column: int) -> bool:
         """Whether some cell is text, and none is a number or a list of numbers."""
@@ -109,8 +119,12 @@ class Table(ABC):
 
     def ids(self, columns: Sequence[int]) -> Array:
         """[rows, columns] as text, unless each of them is a whole number."""
-        if (integers := self.as_integers(columns)) is not None:
-            return integers
+        if (key := tuple(columns)) not in self._ids:
+            integers = self.as_integers(columns)
+            self._ids[key] = self._written_ids(columns) if integers is None else integers
+        return self._ids[key]
+
+    def _written_ids(self, columns: Sequence[int]) -> Array:
         cells = self.cells(columns)
         if (cells == "").any():
             row, position = first(cells == "")

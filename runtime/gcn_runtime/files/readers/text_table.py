@@ -49,7 +49,8 @@ class TextTable(Table):
 
     def cells(self, columns: Sequence[int]) -> Array:
         cells = self._loaded(columns, object)
-        return np.fromiter(map(_cell, cells.flat), object, cells.size).reshape(cells.shape)
+        clean = _cell if self.delimiter == SEPARATOR else str.strip
+        return np.fromiter(map(clean, cells.flat), object, cells.size).reshape(cells.shape)
 
     def as_integers(self, columns: Sequence[int]) -> Array | None:
         try:
@@ -71,5 +72,11 @@ class TextTable(Table):
     def _loaded(self, columns: Sequence[int], dtype: Any) -> Array:
         if not self.rows:
             return np.empty((0, len(columns)), dtype)
+        rows = self.rows
+        if self.width > 8 * (used := max(columns) + 1):  # It would split each row to its end.
+            rows = [
+                (self.delimiter or " ").join([*r.split(self.delimiter, used)[:used], "0"])
+                for r in rows
+            ]
         options: dict[str, Any] = {"delimiter": self.delimiter, "comments": None}
-        return np.loadtxt(self.rows, dtype, usecols=list(columns), ndmin=2, **options)
+        return np.loadtxt(rows, dtype, usecols=list(columns), ndmin=2, **options)
