@@ -20,6 +20,7 @@ from tests.zoo import plain
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FOR_OUR_LOOPS = {"configure", "scaled", "prepared", "class_weights"}
 STORED = ROOT / "tests/stored"
 
 
@@ -47,7 +48,7 @@ def public_callables():
 
 @pytest.mark.parametrize("public", public_callables(), ids=lambda each: each.__name__)
 def test_each_option_is_documented(public):
-    names = vars(public).keys() - {"configure", "scaled"} if isinstance(public, type) else ()
+    names = vars(public).keys() - FOR_OUR_LOOPS if isinstance(public, type) else ()
     methods = [getattr(public, name) for name in names if not name.startswith("_")]
     for each in (public, *filter(callable, methods)):
         options = inspect.signature(each).parameters.keys() - {"self", "args", "kwargs"}

@@ -44,8 +44,10 @@ class _Nudged(TorchFunctionMode):
         if func not in _RANKINGS or not (args and args[0].is_floating_point()):
             return func(*args, **kwargs)
         self.has_ranked, (scores, *options) = True, args
-        factors = 1 + self._amount * (2 * torch.rand(scores.shape, generator=self._random) - 1)
-        result = func(scores * factors, *options, **kwargs)
+        # Zeros are exact, so their order is open only where torch promises none.
+        sizes = scores if kwargs.get("stable") else scores.where(scores != 0, NUDGE)
+        shares = self._amount * (2 * torch.rand(scores.shape, generator=self._random) - 1)
+        result = func(scores + (sizes * shares).nan_to_num(0, 0, 0), *options, **kwargs)
         if isinstance(result, Tensor):
             return result
         return type(result)((func(*args, **kwargs).values, result.indices))

@@ -61,6 +61,15 @@ def test_a_fixed_graph_matches_rows_or_columns_by_id(folder, runtime_command):
         session(shuffled[:2])
 
 
+def test_a_frame_may_hold_the_ids_in_a_named_index_or_a_column(tmp_path):
+    nodes = NODES.set_axis([2, 0, 1]).rename_axis("id")
+    example = read_graph(pd.DataFrame({"src": [2, 0], "dst": [0, 1]}), features=nodes)
+    session = session_of(model := pyg.GCNConv(3, 2), tmp_path, example, fixed_graph=True)
+    ordered = nodes.sort_index()
+    for frame in (ordered, ordered.reset_index(), pl.from_pandas(ordered.reset_index())):
+        assert_allclose(session(frame), eager(model, nodes, ENDS)[[1, 2, 0]], rtol=1e-5)
+
+
 def test_ids_stay_the_rows_of_an_embedding(folder, file, runtime_command):
     def forward(self, edge_index):
         return self.conv(self.users.weight, edge_index)

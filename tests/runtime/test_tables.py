@@ -21,6 +21,18 @@ ROWS = {2: [5, 6], 0: [7, 8], 1: [9, 1]}
 WORDS = "from,to\nann,bob\n"
 
 FEATURES = {
+    "Excel's thousands": (WORDS, "id;a\nann;1.234,5\nbob;2,5\n", {"ann": [1234.5], "bob": [2.5]}),
+    "a flag named like an id": (
+        RING,
+        "id,has_id,empty,b\n2,5,,6\n0,5,,8\n1,9,,1\n",
+        {**ROWS, 0: [5, 8]},
+    ),
+    "R's 100000": ('"from","to"\n7,1e+05\n', "id,a\n100000,1\n7,2\n", {100000: [1], 7: [2]}),
+    "sensors beside their times": (
+        "src,dst\n77,55\n",
+        "time,55,77\n1700000000,1,2\n",
+        {55: [1], 77: [2]},
+    ),
     "a counter before the id": (RING, "index,node,a,b\n0,2,5,6\n1,0,7,8\n2,1,9,1\n", ROWS),
     "pandas' index": (RING, ",account_id,a,b\n0,2,5,6\n1,0,7,8\n2,1,9,1\n", ROWS),
     "R": (RING, '"a" "b"\n"2" 5 6\n"0" 7 8\n"1" 9 1\n', ROWS),
@@ -98,6 +110,36 @@ def test_one_padded_id_in_a_long_file_keeps_all_as_text(file):
 
 
 QUESTIONS = {
+    "ports beside the ends": (
+        "ip_a,ip_b,start,end\na,b,x,y\n",
+        None,
+        "--source-column",
+        {"source_column": 1, "target_column": 2},
+    ),
+    "currencies": (
+        "payer,payee,from_coin,to_coin\na,b,x,y\n",
+        None,
+        "--source-column",
+        {"source_column": 1, "target_column": 2},
+    ),
+    "triples": (
+        "a likes b\nb likes c\n",
+        None,
+        "--source-column",
+        {"source_column": 1, "target_column": 3},
+    ),
+    "a counter without a header": (
+        "0,5,6\n1,6,7\n2,7,5\n3,5,7\n",
+        None,
+        "--source-column",
+        {"source_column": 2, "target_column": 3, "ignore_weights": True},
+    ),
+    "years for names": (
+        WORDS,
+        "country,2019,2020\nann,1,2\nbob,3,4\n",
+        "--header",
+        {"header": True},
+    ),
     "pandas' header on edges": ("0,1\n2,1\n", None, "--header", {"header": False}),
     "pandas' header on features": (
         RING,
@@ -118,7 +160,7 @@ QUESTIONS = {
         {"source_column": "payer", "target_column": "payee"},
     ),
     "two pairs of ends": (
-        "from_bank,to_bank,from_acct,to_acct\nx,y,1,2\n",
+        "from_user,to_user,from_acct,to_acct\nx,y,1,2\n",
         None,
         "--source-column",
         {"source_column": 3, "target_column": 4},
@@ -179,6 +221,8 @@ def test_a_question_names_the_option_that_answers_it(file, case):
         ("% bip unweighted\n1 1\n1 2\n", "out.konect", "two sets of nodes"),
         ("graph_id,src,dst\n0,0,1\n1,0,1\n", "edges.csv", "many graphs"),
         ("src,dst\n-,-\n1,2\n", "edges.csv", "row of units"),
+        ("src,dst\na,b\nsrc,dst\nb,c\n", "edges.csv", "line 3: the header is repeated"),
+        ("src;dst;w\n1;2;1.234\n2;3;900\n", "edges.csv", "decimals or thousands"),
         ("PK", "edges.xlsx", "a spreadsheet"),
         ("digraph { a -> b }", "edges.dot", "Graphviz"),
         ("a,b\n", "edges.parquet", "cannot be read as a table"),
@@ -244,8 +288,18 @@ def test_a_frame_keeps_its_index_and_its_columns_of_lists(tmp_path):
         graph = read_graph(edges, features=features)
         assert rows_by_id(graph) == {"b": [1, 2, 1], "a": [3, 4, 0]}
     counted = pd.DataFrame({"a": [1.0, None]}, index=pd.RangeIndex(5, 7, name="node"))
-    with pytest.raises(InputError, match=r"row 1: column 2 \(a\) is blank"):
+    with pytest.raises(InputError, match=r"row 1: column 1 \(a\) is blank"):
         read_graph(pa.table({"src": [5], "dst": [6]}), features=counted)
+
+
+def test_an_index_shifts_no_number_and_a_series_keeps_its_own():
+    edges = pd.DataFrame({"p": [1, 9, 2], "q": [2, 9, 0]}).iloc[[0, 2]]
+    features = pd.Series([30.0, 10, 20], index=[2, 0, 1])
+    graph = read_graph(edges, features=features, source_column=1, target_column=2)
+    assert (edge_set(graph), rows_by_id(graph)) == (
+        {(1, 2, 1), (2, 0, 1)},
+        {2: [30], 0: [10], 1: [20]},
+    )
 
 
 def by_networkx(edges, nodes, folder, write, name):

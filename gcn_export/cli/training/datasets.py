@@ -36,7 +36,7 @@ PLANETOID = {
     "CiteSeer": (),
     "PubMed": (),
 }
-UNLABELLED = {*MISSING, "-1"}
+UNLABELLED = {*MISSING, "-1", "unknown"}
 FEWEST_FOR_A_LEAK = 20  # Among fewer labelled nodes, a column can match them by chance.
 
 

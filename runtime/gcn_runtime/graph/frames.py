@@ -19,11 +19,12 @@ def column_names(frame: Any) -> tuple[str, ...]:
 
 
 def row_names(frame: Any) -> Array | None:
-    """The index of a pandas frame, unless it only counts."""
+    """The index of a pandas frame, unless it has no name and only counts."""
     if not hasattr(type(frame), "index"):
         return None
     index = np.asarray(frame.index)
-    return None if np.array_equal(index, np.arange(len(index))) else index
+    is_counter = frame.index.name is None and np.array_equal(index, np.arange(len(index)))
+    return None if is_counter else index
 
 
 def values_of(frame: Any) -> Array:

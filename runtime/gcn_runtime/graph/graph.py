@@ -214,7 +214,10 @@ class Graph:
         edges, weights = self.edge_index, self.edge_weight
         lone = ~np.isin(pair_keys(edges[::-1]), pair_keys(edges))
         if weights is not None and not is_symmetric(edges[:, ~lone], weights[~lone]):
-            raise InputError(f"{self._conflict(~lone)}, so the graph is not undirected.")
+            raise InputError(
+                f"{self._conflict(~lone)}, so the graph is not undirected. "
+                "Pass --directed, or --ignore-weights."
+            )
 
         def extended(values: Any) -> Any:
             return None if values is None else np.concatenate([values, values[lone]])

@@ -22,7 +22,12 @@ from gcn_runtime.graph.arrays import as_array, is_sparse, require_node_ids
 from gcn_runtime.graph.edges import dense_matrix, is_matrix
 from gcn_runtime.graph.frames import is_frame
 from gcn_runtime.graph.typed import TypedGraph
-from gcn_runtime.inputs.by_name import OwnNodes, in_column_order, with_types_in_column_order
+from gcn_runtime.inputs.by_name import (
+    OwnNodes,
+    in_column_order,
+    table_in,
+    with_types_in_column_order,
+)
 from gcn_runtime.inputs.nesting import Unnester
 
 
@@ -120,9 +125,7 @@ class Binder:
     def _from_arguments(self, given: dict[str, Any]) -> dict[str, Any]:
         if self.features is None or not is_frame(frame := given.get(self.features.name)):
             return self._complete(self._with_graph_as_taken(given))
-        table = Graph(frame, [], copy=False)
-        if {*table.feature_names} & {*self.contract.node_ids} and not self.contract.feature_names:
-            table = Graph(table.x.T, [], ids=np.array(table.feature_names, object))  # Readings.
+        table = table_in(frame, self.contract, self.own_nodes)
         given[self.features.name] = self._in_our_order(table)
         return self._bound(self._with_graph_as_taken(given), table)
 

@@ -9,6 +9,8 @@ import numpy as np
 from gcn_runtime.contract import Array, Contract, Feeds
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
+from gcn_runtime.graph.arrays import as_array
+from gcn_runtime.graph.frames import column_names
 from gcn_runtime.graph.names import listed, looked_up, require_found, table_of
 from gcn_runtime.graph.typed import Store, TypedGraph
 
@@ -24,10 +26,25 @@ def in_column_order(x: Any, theirs: tuple[str, ...], ours: tuple[str, ...]) -> A
         raise InputError(
             f"The model takes the features {listed(ours)}, but was given {listed(theirs)}. "
             f"Missing: {listed(missing) or 'none'}. Not the model's: {listed(unknown) or 'none'}. "
-            "Rename them, or choose them with --feature-columns (feature_columns=)."
+            "Rename them, or read the table with --feature-columns or --label-column."
         )
     position = {name: column for column, name in enumerate(theirs)}
     return x[..., [position[name] for name in ours]]
+
+
+def table_in(frame: Any, contract: Contract, own: "OwnNodes | None") -> Graph:
+    """The features and ids of a frame. Its one column that is no feature may hold the ids."""
+    names, ours = column_names(frame), contract.feature_names
+    others = [name for name in names if name not in ours]
+    if own and ours and len(others) == 1 and len(names) > len(ours):
+        ids = np.asarray(frame[others[0]])
+        if (looked_up(ids.tolist(), own.rows) >= 0).any():
+            x = np.stack([as_array(name, frame[name]) for name in ours], axis=1)
+            return Graph(x, [], ids=ids, feature_names=ours, copy=False)
+    table = Graph(frame, [], copy=False)
+    if not ours and {*names} & {*contract.node_ids}:  # Readings, with a column for each node.
+        return Graph(table.x.T, [], ids=np.array(names, object), copy=False)
+    return table
 
 
 def with_types_in_column_order(graph: TypedGraph, contract: Contract) -> TypedGraph:
@@ -61,14 +78,14 @@ class OwnNodes:
         )
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
+    def rows(self) -> dict[str, int]:
         return table_of(self.ids)
 
     def named_by(self, graph: Graph) -> Graph:
         """A `graph` without features, over all of the model's nodes."""
         if graph.x is not None or graph.ids is None or graph.ids is self.ids:
             return graph
-        rows = looked_up(graph.ids.tolist(), self._rows)
+        rows = looked_up(graph.ids.tolist(), self.rows)
         if self._go_by_position(graph.ids, rows):
             return graph
         require_found(rows, graph.ids, "The graph", "the model")
@@ -78,7 +95,7 @@ class OwnNodes:
         """The model's row for each of the graph's, or None if they are the same."""
         if graph.x is None or graph.ids is None:
             return None
-        rows = looked_up(graph.ids.tolist(), self._rows)
+        rows = looked_up(graph.ids.tolist(), self.rows)
         if self._go_by_position(graph.ids, rows):
             return None
         require_found(rows, graph.ids, "The table of features", "the model")

@@ -20,9 +20,15 @@ class ArrowTable(Table):
             table = pa.table(source) if is_frame else parquet.ParquetFile(source).read()
         except (pa.ArrowException, ValueError, TypeError) as error:
             raise InputError(f"it cannot be read as a table: {error}") from None
-        named = [pair for each in _index_first(table) for pair in _flat(*each)]
+        stacked = _index_first(table)
+        named = [pair for each in stacked for pair in _flat(*each)]
         self.header, self._columns = [n for n, _ in named], [column for _, column in named]
         self.width, self._length = len(named), len(table)
+        self.indexes = (
+            len(stacked)
+            - table.num_columns
+            + sum(isinstance(each, str) for each in _indexes(table))
+        )
 
     def __len__(self) -> int:
         return self._length
@@ -66,10 +72,15 @@ def _strings(column: Any) -> Array:
     return np.asarray(text.to_numpy(zero_copy_only=False), object)
 
 
+def _indexes(table: Any) -> list[Any]:
+    """For each level of a pandas index, the name of its column, or its range."""
+    return list((table.schema.pandas_metadata or {}).get("index_columns", []))
+
+
 def _index_first(table: Any) -> list[tuple[str, Any]]:
     """The columns as pandas would write them to CSV, but without an index that only counts."""
     named = list(zip(table.column_names, table.columns, strict=True))
-    for index in reversed((table.schema.pandas_metadata or {}).get("index_columns", [])):
+    for index in reversed(_indexes(table)):
         if isinstance(index, str):
             for place in [n for n, (name, _) in enumerate(named) if name == index][:1]:
                 name = "" if index.startswith("__index_level_") else index

@@ -37,6 +37,10 @@ def read_edge_table(
     weight = [] if choices.ignore_weights else _weight_column(table, others, choices)
     ids, positions = numbered(within_graphs(table, groups, table.ids(ends)))
     _require_settled_header(table, ids, positions, choices, is_alone=is_alone)
+    if table.header and ids.dtype == object:
+        is_header_again = (table.ids(ends) == [table.header[n] for n in ends]).all(1)
+        for row in np.flatnonzero(is_header_again)[:1]:
+            raise table.error(row, "the header is repeated. Remove it.")
     left_out = [n for n in others if n not in weight]
     choices.note(
         name,
@@ -55,7 +59,7 @@ def _is_header(choices: Choices, sets: Sequence[str], cells: list[str]) -> bool:
     if all(column in cells and not is_number(str(column)) for column in chosen):
         return True
     is_one_name_twice = len(cells) > 1 and cells[0] == cells[1] and names.is_some_id(cells[0])
-    return bool(names.named_ends(cells) or _ends_named_after(sets, cells) or is_one_name_twice)
+    return bool(names.paired(cells) or _ends_named_after(sets, cells) or is_one_name_twice)
 
 
 def _ends_named_after(sets: Sequence[str], header: list[str]) -> list[int]:
@@ -74,16 +78,24 @@ def _end_columns(table: Table, choices: Choices, sets: Sequence[str]) -> list[in
             return ends
     if (choices.source_column, choices.target_column) != (None, None):
         raise table.question("an edge needs a source and a target, in two columns.", cure)
-    if not header:
+    if not (header or _third_may_be_an_end(table)):
         return [0, 1]
-    if len(pairs := names.named_ends(header)) == 1:
+    front = [n for n in range(table.width) if n not in table.counters][:2]
+    if header and len(pairs := names.named_ends(header, front)) == 1:
         return list(pairs[0])
-    if not pairs and (of_sets := _ends_named_after(sets, header)):
+    if of_sets := _ends_named_after(sets, header):
         return of_sets
-    rest = [n for n in range(table.width) if n not in table.named(names.COUNTER)]
-    if not pairs and len(rest) > 1 and names.are_twins(header[rest[0]], header[rest[1]]):
-        return rest[:2]
     raise table.question("it is unclear which columns hold the source and target of an edge.", cure)
+
+
+def _third_may_be_an_end(table: Table) -> bool:
+    """As after a column that counts the rows, or in triples such as `ann likes bob`."""
+    if table.width < 3 or len(table) < 2 or (is_number(table.top()[2]) and table.top()[0] != "0"):
+        return False
+    first, second, third = ({*table.text(n)} for n in range(3))
+    if table.text(0).tolist() == [*map(str, range(len(table)))]:
+        return len(table) > 3 and bool(second & third) and not first >= second - {str(len(table))}
+    return bool(first & third) and not first & second and table.holds_words(2)
 
 
 def _weight_column(table: Table, others: list[int], choices: Choices) -> list[int]:
@@ -92,7 +104,7 @@ def _weight_column(table: Table, others: list[int], choices: Choices) -> list[in
         if (column := table.chosen(choices.weight_column, "weight_column")) not in others:
             raise InputError(f"{table.name(column)} cannot hold both ids and weights.")
         return [column]
-    known = {*table.named(names.NO_WEIGHT), *table.named(names.COUNTER)}
+    known = {*table.named(names.NO_WEIGHT), *table.counters}
     named = [n for n in table.named(names.WEIGHT) if n in others]
     possible = named or [n for n in others if n not in known and _may_be_weights(table, n)]
     if len(possible) <= (bool(named) or table.header is None):

@@ -13,13 +13,18 @@ from gcn_runtime.errors import InputError
 from gcn_runtime.files.readers import names
 from gcn_runtime.files.readers.choices import Choices, option
 from gcn_runtime.files.readers.id_column import id_column
-from gcn_runtime.files.readers.ids import require_distinct, within_graphs
+from gcn_runtime.files.readers.ids import are_distinct, require_distinct, within_graphs
 from gcn_runtime.files.readers.matrix_market import read_matrix
 from gcn_runtime.files.readers.npz import read_npy, read_npz_features
-from gcn_runtime.files.readers.opening import is_table_source, opened, require_no_counted_header
+from gcn_runtime.files.readers.opening import (
+    is_table_source,
+    opened,
+    require_no_counted_header,
+    unclear_header,
+)
 from gcn_runtime.files.readers.series import as_series
 from gcn_runtime.files.readers.storage import format_of, name_of, reading
-from gcn_runtime.files.readers.table import Table, is_number
+from gcn_runtime.files.readers.table import Table, is_number, is_typed_number
 from gcn_runtime.files.readers.text_table import TextTable
 from gcn_runtime.graph import Graph
 from gcn_runtime.graph.frames import is_frame
@@ -49,6 +54,7 @@ class Features:
 
 def read_features(source: Any, wanted: Array, choices: Choices, *, are_all: bool) -> Features:
     """`wanted` are the ids of the graph's nodes, and `are_all` says that it has no others."""
+    source = source.to_frame() if hasattr(source, "to_frame") and not is_frame(source) else source
     is_table = is_table_source(source)
     name = name_of(source, "features") if is_table else "the features"
     with reading(name):
@@ -66,7 +72,16 @@ def read_features(source: Any, wanted: Array, choices: Choices, *, are_all: bool
         ):
             return Features(name, *series, ids_are_headings=True)
         require_no_counted_header(table, choices)
+        if table.header is None and choices.header is None and _may_head_years(table, wanted):
+            raise unclear_header(table)
         return _by_row(name, table, wanted, choices)
+
+
+def _may_head_years(table: Table, wanted: Array) -> bool:
+    """Whether the first row is like `country,2019,2020`, and is no node that the graph uses."""
+    corner, *others = table.top()
+    is_run = all(map(str.isdecimal, others)) and {*np.diff([*map(int, others)])} == {1}
+    return is_run and not is_number(corner) and corner not in {*map(str, wanted.tolist())}
 
 
 def is_header(choices: Choices, cells: list[str]) -> bool:
@@ -126,6 +141,9 @@ def _by_row(name: str, table: Table, wanted: Array, choices: Choices) -> Feature
         f"left out: {table.listed(left_out)}" * bool(left_out),
     )
     titles = [*map(table.name, columns)] if table.header and len(columns) == x.shape[1] else []
+    for spelling in (each for each in choices.feature_columns or () if titles):
+        if (column := table.find(spelling)) is not None and not is_number(str(spelling)):
+            titles[columns.index(column)] = names.untyped(str(spelling))
     return Features(
         name,
         x,
@@ -149,10 +167,12 @@ def _numeric_columns(table: Table, columns: list[int]) -> list[int]:
     """All but further ids and remarks. Any other column of words is a question."""
     header, top = table.header or [], table.top()
     words = [n for n in columns if not is_number(top[n]) and table.holds_words(n)]
-    aside = {*table.named(names.COUNTER), *set(table.named(names.REMARK)).intersection(words)}
-    aside |= {
-        n for n, name in enumerate(header) if _is_id_name(name) or names.marked(name, "IGNORE")
-    }
+    blank = [n for n in columns if not top[n] and not any(table.text(n))]
+    aside = {*table.counters, *blank, *table.named(names.ID)}
+    aside |= set(table.named(names.REMARK)).intersection(words)
+    for n in (n for n in columns if header):
+        is_other_id = _is_id_name(header[n]) and (n in words or are_distinct(table.text(n)))
+        aside |= {n} if is_other_id or names.marked(header[n], "IGNORE") else set()
     if unread := [n for n in words if n not in aside]:
         raise table.question(
             f"{table.listed(unread)} must hold numbers to be a feature, but "
@@ -167,7 +187,7 @@ def _values(table: Table, columns: list[int]) -> Array:
     if not columns:
         return np.empty((len(table), 0), np.float32)
     cell = table.top()[columns[0]]
-    is_one_number = table.has_decimal_commas and is_number(cell.replace(" ", ""))
+    is_one_number = table.has_decimal_commas and is_typed_number(cell)
     if len(columns) > 1 or "," not in cell or is_one_number:
         return table.numbers(columns)
     cells = table.text(columns[0])  # One cell holds them all.

@@ -41,7 +41,7 @@ def _is_beside_the_point(table: Table, column: int, wanted: Array) -> bool:
 
 
 def _by_values(table: Table, wanted: Array, taken: list[int]) -> int | None:
-    counters = [n for n in table.named(names.COUNTER) if n < 2 and n not in taken]
+    counters = [n for n in table.counters if n not in taken]
     others = [n for n in range(table.width) if n not in (*counters, *taken)]
     words = [n for n in _word_columns(table) if n in others]
     if fitting := [n for n in words if _lists(table, n, wanted)]:

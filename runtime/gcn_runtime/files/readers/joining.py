@@ -82,7 +82,10 @@ def known_edges(
     edge, end = first(is_unknown.T)
     node, table = source.graph.node_ids[source.graph.edge_index[end, edge]], ends[end]
     size = f", which has {table.x.shape[0]} rows and no ids" if table.ids is None else ""
-    cure = f"To leave such edges out, pass {option('drop_unknown')}."
+    cure = (
+        f"If another column holds its ids, name that with {option('id_column')}. "
+        f"To leave such edges out, pass {option('drop_unknown')}."
+    )
     if source.place_of_edge(edge) == "line 1":
         cure = f"If that line is a header, pass {option('header')}."
     raise InputError(

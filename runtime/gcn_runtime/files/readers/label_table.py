@@ -25,7 +25,7 @@ def read_labels(source: Any, ids: Array, choices: Choices) -> Array:
         label = label_column(table, choices)
         if isinstance(choices.id_column, str) and table.find(choices.id_column) is None:
             choices = replace(choices, id_column=None)  # It was meant for the features.
-        counters = table.named(names.COUNTER)
+        counters = table.counters
         others = [n for n in range(table.width) if n not in (label, *counters)]
         if label is None and len(others) == 2 - (len(counters) == table.width - 1):
             has_id_last = names.is_some_id(table.name(others[-1]))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gcn_runtime.errors import InputError
-from gcn_runtime.files.readers.names import are_counted
+from gcn_runtime.files.readers.names import TIME, plain
 from gcn_runtime.files.readers.table import MISSING, is_number
 from gcn_runtime.files.readers.text_table import LINE_BREAK, SEPARATOR, TextTable, split
 
@@ -135,8 +135,7 @@ def _without_preamble(table: TextTable, is_header: IsHeader) -> TextTable:
         return replace(table.below(count, (header + [""] * width)[:width]), width=width)
 
     for count, cells in enumerate(top, start=1):
-        is_counted = len(cells) > 1 and not cells[0] and are_counted(cells[1:]) and cells[2:]
-        if is_counted or is_header(cells):
+        if _heads_numbers(cells) or is_header(cells):
             return under(count)
         is_full = len(cells) == table.width and all(cells)
         if not (is_no_data(cells) or (not is_full and _is_word(cells[0]))):
@@ -147,6 +146,12 @@ def _without_preamble(table: TextTable, is_header: IsHeader) -> TextTable:
     if is_as_wide and sum(map(bool, cells)) >= min(2, filled - (cells[:1] == [""])) > 0:
         return under(count)
     return table.below(count)
+
+
+def _heads_numbers(cells: list[str]) -> bool:
+    """`,0,1,2`, or the ids of sensors beside `timestamp`."""
+    is_corner = not cells[0] or TIME.fullmatch(plain(cells[0])) is not None
+    return is_corner and all(map(str.isdecimal, cells[1:])) and len({*cells}) == len(cells) > 2
 
 
 def _is_word(cell: str) -> bool:

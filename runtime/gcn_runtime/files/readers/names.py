@@ -4,23 +4,25 @@ import re
 from itertools import product
 
 _SOURCES = {"source", "src", "from", "start", "sender", "origin", "orig", "head", "citing"}
+_SOURCES |= {"parent", "follower"}
 _TARGETS = {"target", "tgt", "dst", "dest", "destination", "to", "end", "receiver", "tail", "cited"}
+_TARGETS |= {"child", "followee"}
 _OF_A_NODE = {"node", "vertex", "id", "idx", "index", "name"}
-_OF_A_TIME = {"time", "timestamp", "date", "year", "at", "ts"}
+_KINDS_OF_NODE = {"account", "acct", "user", "customer", "person", "member", "entity", "address"}
+_KINDS_OF_NODE |= {"wallet", "ip", "host", "station", "airport", "paper", "page", "gene", "protein"}
 _NUMBERED_ENDS = {("u", "v"), ("i", "j"), ("a", "b"), ("row", "col"), ("1", "2"), ("0", "1")}
 _NEO4J_TYPE = re.compile(
     r"(?i)(?<=.):(int|long|short|byte|float|double|boolean|string|char|date|datetime)(\[])?$"
 )
 
 ID = re.compile("(node|vertex|paper)?id|(node|vertex)(idx|index|name)?")
-COUNTER = re.compile("|index|idx|unnamed0|level0|rownames?")
+COUNTER = re.compile("index|idx|unnamed0|level0|rownames?")
 LABEL = re.compile("labels?|class(label)?|category|target|y")
 REMARK = re.compile("(user|full|display)?name|title|notes?|comments?|remarks?|description")
 GRAPH = re.compile("graph(id|idx|index|indicator)?")
+TIME = re.compile("ts|(unix|date|created)?(time|timestamp|date|year|at)")
 WEIGHT = re.compile("(edge)?(weights?|value)|w|rating|strength")
-NO_WEIGHT = re.compile(
-    "(edge)?(id|index|type|label)|key|ts|(unix|date|created)?(time|timestamp|date|year|at)"
-)
+NO_WEIGHT = re.compile(f"(edge)?(id|index|type|label)|key|{TIME.pattern}")
 
 
 def untyped(name: str) -> str:
@@ -30,7 +32,7 @@ def untyped(name: str) -> str:
 
 def plain(name: str) -> str:
     """`From Node ID`, `from_node_id` and `FromNodeId` are one name."""
-    return re.sub(r"\(.*\)|[\W_]", "", untyped(name).lower())
+    return re.sub(r"(?<=.)\(.*\)|[\W_]", "", untyped(name).lower())
 
 
 def words(name: str) -> list[str]:
@@ -47,12 +49,21 @@ def is_some_id(name: str) -> bool:
     return words(name)[-1:] == ["id"] or plain(name) == "userid" or bool(ID.fullmatch(plain(name)))
 
 
-def named_ends(header: list[str]) -> list[tuple[int, int]]:
-    """Each pair of columns such as `src, dst` or `from_account, to_account`."""
+def paired(header: list[str]) -> list[tuple[int, int, set[str]]]:
+    """Each pair such as `src, dst` or `from_bank, to_bank`, with the words that say of what."""
     sources, targets = (_with_one_of(marks, header) for marks in (_SOURCES, _TARGETS))
-    pairs = [(s, t, a) for (s, a), (t, b) in product(sources, targets) if s != t and a == b]
-    of_nodes = [(s, t) for s, t, rest in pairs if not rest]
-    return of_nodes or [(s, t) for s, t, rest in pairs if rest.isdisjoint(_OF_A_TIME)]
+    return [(s, t, a) for (s, a), (t, b) in product(sources, targets) if s != t and a == b]
+
+
+def named_ends(header: list[str], front: list[int]) -> list[tuple[int, int]]:
+    """The pairs that are of nodes. Any other pair counts only as the two columns in `front`."""
+    pairs = paired(header)
+    ends = [(s, t) for s, t, rest in pairs if not rest]
+    ends = ends or [(s, t) for s, t, rest in pairs if rest <= _KINDS_OF_NODE]
+    if len(front) == 2 and are_twins(header[front[0]], header[front[1]]):
+        return [*ends, (front[0], front[1])]
+    is_alone = len(pairs) == 1 and not TIME.fullmatch("".join(pairs[0][2]))
+    return ends or [(s, t) for s, t, _ in pairs if is_alone and sorted((s, t)) == front]
 
 
 def _with_one_of(marks: set[str], header: list[str]) -> list[tuple[int, set[str]]]:

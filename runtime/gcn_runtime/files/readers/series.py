@@ -3,6 +3,7 @@
 import numpy as np
 
 from gcn_runtime.contract import Array
+from gcn_runtime.files.readers import names
 from gcn_runtime.files.readers.choices import Choices
 from gcn_runtime.files.readers.ids import are_distinct, from_text
 from gcn_runtime.files.readers.table import Table
@@ -17,7 +18,8 @@ def as_series(
     top = from_text(table.header or table.top())
     is_counted = wanted.dtype != object and len(wanted) > wanted.max(initial=0) - 1
     is_headed = not is_counted and len(wanted) > 1 and (positions_of(wanted, top) >= 0).all()
-    has_times = table.header is not None and table.holds_words(0)
+    is_time = 0 in (*table.counters, *table.named(names.TIME))
+    has_times = table.header is not None and (is_time or table.holds_words(0))
     columns = range(has_times, table.width)
     if not is_headed and not (are_all and len(columns) == len(wanted) != len(table)):
         return None

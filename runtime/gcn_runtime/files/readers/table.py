@@ -18,11 +18,14 @@ from gcn_runtime.graph.names import listed
 
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([ \xa0\u202f]\d{3})+([.,]\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS = re.compile(
+    r"[-+]?[1-9]\d{0,2}(?P<mark>[ \xa0\u202f]|[.,](?=\d{3}[.,]))\d{3}((?P=mark)\d{3})*"
+    r"((?!(?P=mark))[.,]\d+)?"
+)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-# As pandas and numpy.savetxt write a whole number that they hold as a float.
-_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]{0,14})\.0|[0-9]\.[0-9]{15,}e\+(0[0-9]|1[0-4])")
+# As pandas, numpy.savetxt and R write a whole number that they hold as a float.
+_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]{0,14})\.0|[0-9](\.[0-9]{15,})?e\+(0[0-9]|1[0-4])")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -30,11 +33,18 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def is_typed_number(cell: str) -> bool:
+    """Also with marks between its thousands."""
+    return is_number(_ungrouped(cell))
+
+
 class Table(ABC):
     header: list[str] | None
     width: int
     has_decimal_commas = False
     """Whether a comma in `1,234` surely marks decimals."""
+    indexes = 0
+    """How many columns in front are a frame's index. The numbers of columns start after those."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -73,12 +83,20 @@ class Table(ABC):
     def named(self, pattern: re.Pattern[str]) -> list[int]:
         return [n for n, name in enumerate(self.plain_names) if pattern.fullmatch(name)]
 
+    @property
+    def counters(self) -> list[int]:
+        """The columns that pandas and R write for the names of the rows."""
+        return [0] * (self.plain_names[:1] == [""]) + self.named(names.COUNTER)
+
     def name(self, column: int) -> str:
-        return (self.header and names.untyped(self.header[column])) or f"column {column + 1}"
+        return (self.header and names.untyped(self.header[column])) or self._number(column)
+
+    def _number(self, column: int) -> str:
+        return "the index" if column < self.indexes else f"column {column + 1 - self.indexes}"
 
     def numbered_name(self, column: int) -> str:
         named = self.header and self.header[column]
-        return f"column {column + 1}" + (f" ({named})" if named else "")
+        return self._number(column) + (f" ({named})" if named else "")
 
     def listed(self, columns: Sequence[int]) -> str:
         return listed([*map(self.name, columns)])
@@ -98,7 +116,9 @@ class Table(ABC):
         ]
         if len(found) > 1:
             raise self.question(f"several columns are called {text}.", "Give its number, from 1.")
-        by_number = [n for n in range(self.width) if str(n + 1) == text]
+        by_number = [
+            n for n in range(self.indexes, self.width) if str(n + 1 - self.indexes) == text
+        ]
         return next(iter(found or by_number), None)
 
     def chosen(self, chosen: Column, name: str) -> int:
@@ -115,7 +135,7 @@ class Table(ABC):
         """Whether some cell is text, and none is a number or a list of numbers."""
         cells = {cell.lower() for cell in set(self.text(column))} - MISSING
         starts = (cell.split(",")[0].strip("[ ") for cell in cells)
-        return bool(cells - _TRUTHS.keys()) and not any(map(is_number, map(_ungrouped, starts)))
+        return bool(cells - _TRUTHS.keys()) and not any(map(is_typed_number, starts))
 
     def ids(self, columns: Sequence[int]) -> Array:
         """[rows, columns] as text, unless each of them is a whole number."""
@@ -154,12 +174,15 @@ class Table(ABC):
 
         if wrong := {cell for cell, text in typed.items() if not is_number(text)}:
             raise error(wrong, "{column} holds {cell}, not a number.")
-        commas = {cell for cell in typed if "," in cell}
-        are_groups = not self.has_decimal_commas and all(map(_MAYBE_THOUSANDS.fullmatch, commas))
-        if commas and (are_groups or any("." in cell for cell in typed)):
-            raise error(
-                commas, "the comma in {cell} could mark decimals or thousands. Write 1234.5."
-            )
+        commas, points = ({c for c, text in typed.items() if mark in text} for mark in ",.")
+        unsure = points if self.has_decimal_commas else commas
+        is_grouped = all(map(_MAYBE_THOUSANDS.fullmatch, unsure)) and (
+            commas or typed.keys() - unsure
+        )
+        if (commas and points) or (unsure and is_grouped):
+            mark = "point" if self.has_decimal_commas else "comma"
+            cause = f"the {mark} in {{cell}} could mark decimals or thousands. Write 1234.5."
+            raise error(unsure, cause)
         values = {cell: float(text.replace(",", ".")) for cell, text in typed.items()}
         return _looked_up(cells, values, np.float64)
 
@@ -167,7 +190,7 @@ class Table(ABC):
 def as_ids(cells: Array) -> Array:
     if not all(map(_is_whole, distinct := set(cells.flat))):
         return cells
-    values = {cell: int(float(cell) if "." in cell else cell) for cell in distinct}
+    values = {cell: int(cell if _INTEGER.fullmatch(cell) else float(cell)) for cell in distinct}
     return _looked_up(cells, values, np.int64)
 
 
@@ -179,7 +202,7 @@ def _is_whole(cell: str) -> bool:
 def _ungrouped(cell: str) -> str:
     """A number as people type it, but for a decimal comma, in the form that Python takes."""
     cell = _TRUTHS.get(cell.lower(), cell).replace("\N{MINUS SIGN}", "-")
-    return "".join(cell.split()) if _SPACED_THOUSANDS.fullmatch(cell) else cell
+    return cell.replace(grouped["mark"], "") if (grouped := _THOUSANDS.fullmatch(cell)) else cell
 
 
 def _looked_up(cells: Array, values: Mapping[str, object], dtype: type) -> Array:

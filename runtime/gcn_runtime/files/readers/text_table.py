@@ -64,6 +64,8 @@ class TextTable(Table):
         return values if (((leading >= "1") & (leading <= "9")) | (starts == "0")).all() else None
 
     def as_floats(self, columns: Sequence[int]) -> Array | None:
+        if self.has_decimal_commas and any("." in row for row in self.rows):
+            return None
         try:
             return self._loaded(columns, np.float64)
         except ValueError:
