@@ -10,6 +10,7 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 
 import networkx
 import numpy as np
@@ -195,21 +196,32 @@ def readers():
         print_row(f"{name}{f' with {table.name}' if table else ''}", race({"": call}, rounds=3)[""])
 
 
-def formats():
-    print_header("read_graph, ms", "10,000 nodes, 50,000 edges", "ten times that")
-    sources = [written_forms(nodes, scratch() / str(nodes)) for nodes in (10_000, 100_000)]
+def tables():
+    race_forms(10_000, as_tables)
+
+
+def graph_files():
+    race_forms(1_000, as_graph_files)
+
+
+def race_forms(count, write):
+    print_header("read_graph, ms", f"{count:,} nodes, {5 * count:,} edges", "ten times that")
+    sources = [write(*random_tables(n), Path(mkdtemp(dir=scratch()))) for n in (count, 10 * count)]
     for name in sources[0]:
         calls = (partial(gcn_runtime.read_graph, s[name][0], features=s[name][1]) for s in sources)
         print_row(name, *(race({"": call}, rounds=2)[""] for call in calls))
 
 
-def written_forms(count, folder):
-    """One graph with eight features, in each form, as the source of its edges and of its nodes."""
-    folder.mkdir()
+def random_tables(count):
     nodes = pd.DataFrame(RANDOM.random((count, 8)).round(4)).add_prefix("f").rename_axis("id")
     edges = pd.DataFrame(RANDOM.integers(count, size=(5 * count, 2)), columns=["src", "dst"])
+    return edges, nodes
+
+
+def as_tables(edges, nodes, folder):
+    """The sources of the edges and of the nodes, in each form."""
     named = "n" + edges.astype(str), nodes.rename(index="n{}".format)
-    tables = {
+    dialects = {
         "CSV": ((edges, nodes), ".csv", {}),
         "CSV, ids as words": (named, ".csv", {}),
         "CSV, all quoted": (named, ".csv", {"quoting": 1}),
@@ -217,11 +229,15 @@ def written_forms(count, folder):
         "Parquet": ((edges, nodes), ".parquet", {}),
     }
     forms = {}
-    for name, (frames, suffix, options) in tables.items():
+    for name, (frames, suffix, options) in dialects.items():
         forms[name] = [folder / f"{len(forms)}{part}{suffix}" for part in "en"]
         for frame, path in zip(frames, forms[name], strict=True):
             getattr(frame, f"to_{suffix[1:]}")(path, **options)
-    forms["pandas, ids as words"] = named
+    return forms | {"pandas, ids as words": named}
+
+
+def as_graph_files(edges, nodes, folder):
+    forms = {}
     graph = networkx.from_pandas_edgelist(edges, "src", "dst", create_using=networkx.MultiDiGraph)
     graph.add_nodes_from(nodes.to_dict("index").items())
     for name, file, write in (
@@ -265,10 +281,8 @@ def precision():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    parts = {
-        part.__name__: part
-        for part in (queries, packs, large, messages, startup, readers, formats, precision)
-    }
+    every = queries, packs, large, messages, startup, readers, tables, graph_files, precision
+    parts = {part.__name__: part for part in every}
     with torch.no_grad():
         for name in sys.argv[1:] or parts:
             parts[name]()
