@@ -21,12 +21,12 @@ from gcn_export.survey.findings import Column, Findings, Length, Purpose, Use
 
 MOST_COLUMNS = 256
 
-_MOVES = """
-    alias clone contiguous detach detach_ lift_fresh_copy to _to_copy type_as view view_as reshape
-    reshape_as _unsafe_view flatten unflatten squeeze unsqueeze squeeze_ unsqueeze_ expand expand_as
-    broadcast_to repeat tile repeat_interleave where masked_fill masked_fill_ masked_select pad roll
-"""
-_FORGETS = "sym_size sym_numel item argmax argmin searchsorted bucketize"
+_MOVES = {"alias", "clone", "contiguous", "detach", "detach_", "lift_fresh_copy", "to", "_to_copy"}
+_MOVES |= {"type_as", "view", "view_as", "reshape", "reshape_as", "_unsafe_view", "flatten"}
+_MOVES |= {"unflatten", "squeeze", "unsqueeze", "squeeze_", "unsqueeze_", "expand", "expand_as"}
+_MOVES |= {"broadcast_to", "repeat", "tile", "repeat_interleave", "where", "masked_fill"}
+_MOVES |= {"masked_fill_", "masked_select", "pad", "roll"}
+_FORGETS = {"sym_size", "sym_numel", "item", "argmax", "argmin", "searchsorted", "bucketize"}
 _FINDS = {"sort", "argsort", "nonzero", "nonzero_numpy"}
 _READS = {"index_select", "gather"}
 _WRITES = {"index_add", "index_reduce", "index_copy", "index_fill", "scatter", "scatter_add"}
@@ -71,7 +71,7 @@ class IdFlow:
                     else frozenset()
                 )
                 continue
-            if node.args and node.args[0] in self._constants and name in _MOVES.split():
+            if node.args and node.args[0] in self._constants and name in _MOVES:
                 self._constants[node] = self._constants[node.args[0]]
             if name == "alias":
                 self._parents[node] = node.args[0], None, -1
@@ -83,22 +83,21 @@ class IdFlow:
 
     def _of_input(self, name: str, node: Node) -> Iterable[Strand]:
         shape = [self._measure(size).at(self._findings.lengths) for size in _shape(node)]
-        if _value(node).dtype != torch.bool:
-            yield Strand(Column(name))
-            # Which axis holds columns is not yet known, so both are followed.
-            for axis in {0 if len(shape) == 2 else len(shape) - 1, len(shape) - 1}:
-                for place in (
-                    range(shape[axis] * (len(shape) > 1 and shape[axis] <= MOST_COLUMNS))
-                    if shape
-                    else ()
-                ):
-                    yield Strand(Column(name, axis, place), axis - len(shape), place)
+        if _value(node).dtype == torch.bool:
+            return
+        yield Strand(Column(name))
+        if len(shape) < 2:
+            return
+        # Which axis holds columns is not yet known, so both are followed.
+        for axis in (0, 1) if len(shape) == 2 else (len(shape) - 1,):
+            for place in range(shape[axis] if shape[axis] <= MOST_COLUMNS else 0):
+                yield Strand(Column(name, axis, place), axis - len(shape), place)
 
     def _result(self, node: Node, name: str) -> Any:
         kind, args = name.rstrip("_"), node.args
-        if name in _FORGETS.split() or name.startswith("new_") or name.endswith("_like"):
+        if name in _FORGETS or name.startswith("new_") or name.endswith("_like"):
             return frozenset()
-        if name in _MOVES.split():
+        if name in _MOVES:
             sources = args[1:] if kind == "where" else args[:1]
             if _value(node).dtype == torch.bool:
                 return frozenset()
@@ -135,9 +134,10 @@ class IdFlow:
         keeps_order = sympy.expand(math.prod(before) - math.prod(after)) == 0
 
         def moved(at: int) -> int | None:
-            if not keeps_order or "roll" in str(node.target):
-                is_kept = -at <= len(after) and before[at] == after[at]
-                return at if is_kept and "roll" not in str(node.target) else None
+            if "roll" in str(node.target):
+                return None
+            if not keeps_order:
+                return at if -at <= len(after) and before[at] == after[at] else None
             wanted = before[at], math.prod(before[:at])
             fits = (n for n in range(-len(after), 0) if (after[n], math.prod(after[:n])) == wanted)
             return next(fits, None)
