@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -13,13 +14,14 @@ from gcn_export.analysis import with_analysis
 from gcn_export.capture import capture
 from gcn_export.capture.unused_inputs import require_no_stale_graph, without_unused_inputs
 from gcn_export.emit.notes import beside_float32, notes_on
+from gcn_export.emit.plan import with_plan
 from gcn_export.emit.precision import store_compactly
 from gcn_export.emit.self_tests import record_self_tests
 from gcn_export.emit.stamp import stamp
 from gcn_export.errors import ExportError, ParityError
 from gcn_export.ir.canonical import canonicalize, eliminate_common_subexpressions
 from gcn_export.ir.dump import Dump, dumping, log_only
-from gcn_export.lowering import lowered
+from gcn_export.lowering import lowered, planned, with_steps
 from gcn_export.passes import simplified
 from gcn_export.reports.report import Report
 from gcn_export.signature import ModelUnderTest
@@ -168,7 +170,13 @@ def compiled(contract: Contract, graph: ir.Model, show: Dump, *, rewrite: bool) 
     show("4-lowered" if rewrite else "6-lowered-without-rewrites", model)
     store_compactly(model.graph, contract.precision)
     eliminate_common_subexpressions(model)
-    return stamp(model, contract)
+    file = stamp(model, contract)
+    # A plan goes only into a file whose export can verify it.
+    if not (rewrite and find_spec("numba") and (steps := with_steps(aggregates, contract))):
+        return file
+    show("4-steps", steps)
+    store_compactly(steps.graph, contract.precision)
+    return with_plan(file, planned(steps, contract))
 
 
 def _labelled(

@@ -18,6 +18,7 @@ Stage = Literal[
     "2-canonical",
     "3-aggregates",
     "4-lowered",
+    "4-steps",
     "5-aggregates-without-rewrites",
     "6-lowered-without-rewrites",
 ]

@@ -37,6 +37,13 @@ def unexpanded(value: ir.Value) -> ir.Value:
     return value
 
 
+def unshaped(value: ir.Value) -> ir.Value:
+    """`value` before it was reshaped."""
+    while node := made_by(value, *_RESHAPES):
+        value = operands(node)[0]
+    return value
+
+
 def lies_along(value: ir.Value, axis: int, rank: int) -> bool:
     """Whether `value`, broadcast to `rank` axes, varies along `axis` and no other."""
     inner = unexpanded(value)

@@ -25,13 +25,7 @@ from gcn_runtime.contract import Contract, find_axis, node_sets
 def lowered(aggregates: ir.Model, contract: Contract, *, may_move_nans: bool) -> ir.Model:
     """A copy of the model that holds standard operators only."""
     model = aggregates.clone()
-    precompute(model, _lower_plainly)
-    fill_empty_batch.apply(model.graph)
-    gather_assigned_rows.apply(model.graph)
-    for side in list(model.graph.subgraphs()):  # Of the model's own branches.
-        fill_empty_batch.apply(side)
-        lower_coalesce.apply(side)
-        lower_filters(side, many_rows=False)
+    settle(model)
     densifiable = nodes_on_finite_values(model.graph) if may_move_nans else set()
     lower_known_graph.apply(model.graph, densifiable=densifiable)
     if contract.fixed_graph and contract.target == "cpu":
@@ -50,8 +44,19 @@ def lowered(aggregates: ir.Model, contract: Contract, *, may_move_nans: bool) ->
     return model
 
 
+def settle(model: ir.Model) -> None:
+    """The work that is the same however the aggregations are lowered."""
+    precompute(model, _lower_plainly)
+    fill_empty_batch.apply(model.graph)
+    gather_assigned_rows.apply(model.graph)
+    for side in list(model.graph.subgraphs()):  # Of the model's own branches.
+        fill_empty_batch.apply(side)
+        lower_coalesce.apply(side)
+        lower_filters(side, many_rows=False)
+
+
 def _with_tiles(model: ir.Model, contract: Contract) -> ir.Graph:
-    counts = [_length(model, contract, axis) for axis in node_sets(contract.inputs)]
+    counts = [length_of_axis(model, contract, axis) for axis in node_sets(contract.inputs)]
     deferred = defer_messages(model.graph, counts)
     lower_to_tiles.apply(model.graph, plans={}, deferred=deferred)
     add_bias_by_product.apply(model.graph)
@@ -60,8 +65,8 @@ def _with_tiles(model: ir.Model, contract: Contract) -> ir.Graph:
 
 
 def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
-    nodes = _length(model, contract, "nodes")
-    if nodes is None or _length(model, contract, "edges") is None:
+    nodes = length_of_axis(model, contract, "nodes")
+    if nodes is None or length_of_axis(model, contract, "edges") is None:
         return None
     if not lower_to_matrices(model.graph, nodes=nodes):
         return None
@@ -69,7 +74,7 @@ def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
     return model.graph
 
 
-def _length(model: ir.Model, contract: Contract, axis: str) -> object:
+def length_of_axis(model: ir.Model, contract: Contract, axis: str) -> object:
     place = find_axis(contract.inputs, axis)
     return place and dims(model.graph.inputs[place[0]])[place[1]]
 

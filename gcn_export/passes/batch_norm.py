@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
+from gcn_export.ir.linear import Linear
 from gcn_export.ir.reading import constant, dims, made_by, operands, used_once
 from gcn_export.ir.rules import Refused, rule
-from gcn_export.passes.linear import Linear
 from gcn_runtime.contract import Array
 
 

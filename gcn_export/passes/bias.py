@@ -5,9 +5,9 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
+from gcn_export.ir.linear import Linear
 from gcn_export.ir.reading import dims, operands, used_once
 from gcn_export.ir.rules import Refused, rule
-from gcn_export.passes.linear import Linear
 
 
 @rule("Add")

@@ -6,9 +6,9 @@ import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
+from gcn_export.ir.linear import Linear
 from gcn_export.ir.reading import dims, same_size, used_once
 from gcn_export.ir.rules import Refused, rule
-from gcn_export.passes.linear import Linear
 
 # If others read the wide aggregation too, it stays, and a narrow one comes on top. That pays only
 # where the product narrows the rows by this factor.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from gcn_export.verification.comparison import Mismatch
 from gcn_export.verification.matching import Matching
 from gcn_export.verification.races import racing_node
 from gcn_runtime import Graph, InputError, ProviderError, Session
-from gcn_runtime.contract import METADATA_KEY, Array, Feeds, Role, find_role
+from gcn_runtime.contract import METADATA_KEY, PLAN_KEY, Array, Feeds, Role, find_role
 from gcn_runtime.engines.failures import REJECTED
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import OutOfMemoryError
@@ -64,6 +65,8 @@ class FileUnderTest:
             return  # It may refuse, as it does weights that make a degree negative.
         whole = outputs_in(session(**feeds))
         yield "through gcn_runtime", self.matching.outputs(whole)
+        if self._fused is not None:
+            yield "on the fused engine", self.matching.outputs(outputs_in(self._fused(**feeds)))
         if session.contract.reach is not None:
             yield Check.QUERIED, self.matching.outputs(self._queried(feeds, whole, case.nodes or 1))
         if session.contract.packable and not case.repeated and self._companions:
@@ -98,7 +101,7 @@ class FileUnderTest:
 
     def _accepts(self, feeds: Feeds) -> bool:
         with suppress(InputError):
-            return bool(Intake(self._session.contract).feeds(feeds, sort=False))
+            return bool(Intake(self._session.contract).feeds(feeds))
         return False
 
     @cached_property
@@ -107,7 +110,15 @@ class FileUnderTest:
 
     @cached_property
     def _session(self) -> Session:
-        return Session(self.path.read_bytes(), device=self._device, threads=1)
+        return Session(self.path.read_bytes(), device=self._device, threads=1, engine="onnx")
+
+    @cached_property
+    def _fused(self) -> Session | None:
+        """Whatever the size of a case, if the file has a plan that can run here."""
+        if self.device != "cpu" or PLAN_KEY not in self.engine.metadata or not find_spec("numba"):
+            return None
+        session = Session(self.path.read_bytes(), threads=THREADS, engine="fused")
+        return session if session.engine_name == "fused" else None
 
 
 @contextmanager

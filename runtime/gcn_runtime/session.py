@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gcn_runtime.contract import METADATA_KEY, Array, Contract, Nest
+from gcn_runtime.engines.failures import REJECTED
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError, ProviderError
 from gcn_runtime.inputs.binding import Bound
@@ -16,6 +17,7 @@ from gcn_runtime.inputs.by_name import in_callers_order, in_model_order
 from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.packs import run_in_packs
 from gcn_runtime.serving.queries import run_query
+from gcn_runtime.serving.routing import Router
 
 if TYPE_CHECKING:
     from gcn_runtime.serving.self_tests import SelfTest
@@ -29,6 +31,7 @@ def load(
     device: str = "cpu",
     threads: int | None = None,
     tf32: bool = False,
+    engine: Literal["auto", "onnx", "fused"] = "auto",
 ) -> Session:
     """Open a file that `gcn_export.export` wrote.
 
@@ -38,15 +41,19 @@ def load(
             the GPU if it starts, and `Session.device_note` then says what was chosen and why.
         threads: The threads that one call may use. By default, the cores that the process may use.
         tf32: Whether a GPU may round the factors of matrix products to 10 bits of mantissa.
+        engine: "onnx" runs the file's own operators, and "fused" the faster kernels of the extra
+            `fast`. "auto" takes those if they are installed, except on small graphs.
 
     Raises:
         ModelFileError: The file is missing, damaged, too new, or from another tool.
         ProviderError: The device cannot run it.
+        MissingExtraError: "fused" was asked for, and is not installed.
     """
     try:
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise ModelFileError("It is larger than the 2 GiB that an ONNX file can have.")
-        return Session(Path(path).read_bytes(), device=device, threads=threads, tf32=tf32)
+        model = Path(path).read_bytes()
+        return Session(model, device=device, threads=threads, tf32=tf32, engine=engine)
     except OSError as error:
         raise ModelFileError(f"{path}: {error.strerror}.") from None
     except ModelFileError as error:
@@ -56,7 +63,7 @@ def load(
 class Session:
     """Call it like the model's `forward`, or with one graph. Threads may share it; it pickles.
 
-    `model` is the contents of a file, and `device`, `threads` and `tf32` are as for `load`.
+    `model` is the contents of a file, and the other arguments are as for `load`.
 
     Attributes:
         contract: What the file takes and gives, as `gcn-runtime info` shows it.
@@ -65,9 +72,18 @@ class Session:
     """
 
     def __init__(
-        self, model: bytes, *, device: str = "cpu", threads: int | None = None, tf32: bool = False
+        self,
+        model: bytes,
+        *,
+        device: str = "cpu",
+        threads: int | None = None,
+        tf32: bool = False,
+        engine: Literal["auto", "onnx", "fused"] = "auto",
     ) -> None:
-        self._reopen = partial(Session, model, device=device, threads=threads, tf32=tf32)
+        self._reopen = partial(
+            Session, model, device=device, threads=threads, tf32=tf32, engine=engine
+        )
+        device = "cpu" if (device, engine) == ("auto", "fused") else device
         start = partial(Engine, model, threads=threads, tf32=tf32)
         self.device_note = ""
         try:
@@ -82,9 +98,20 @@ class Session:
         self.contract = _read_contract(self.engine)
         self._intake = Intake(self.contract)
         self._bind = self._intake.binder.bind
+        self.router = Router(model, self.engine, self._intake, engine, threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, ()
+
+    @property
+    def engine_name(self) -> str:
+        """Either "fused", which under "auto" still leaves small graphs to the other, or "onnx"."""
+        return "fused" if self.router.fused() else "onnx"
+
+    @property
+    def engine_note(self) -> str:
+        """Which inputs go to the fused engine, or why none does."""
+        return self.router.described()
 
     @property
     def node_ids(self) -> Array | None:
@@ -141,7 +168,7 @@ class Session:
             An `OrtValue` for each input, by name, for `run_on_device`.
         """
         # The caller may put in values of their own, which are in the order of their own edges.
-        feeds = self._intake.feeds(given := self._bind(args, kwargs), sort=False)
+        feeds = self._intake.feeds(given := self._bind(args, kwargs))
         if type(given) is Bound and given.rows is not None:
             raise InputError("For to_device, list the nodes in the order of session.node_ids.")
         return {name: self.engine.upload(array) for name, array in feeds.items()}
@@ -165,14 +192,16 @@ class Session:
 
     def _run(self, given: dict[str, Any]) -> list[Array]:
         if type(given) is Bound and given.rows is not None:
-            feeds = in_model_order(self.contract, self._intake.feeds(given, sort=False), given.rows)
+            feeds = in_model_order(self.contract, self._intake.feeds(given), given.rows)
             return in_callers_order(self.contract, self._run(feeds), given.rows)
-        feeds = self._intake.feeds(given)
         if not self.contract.checks:
-            return self.engine.run(feeds)
+            return self.router.run(given)
         try:
-            *outputs, holding = self.engine.run(feeds)
-        except InputError as error:  # The file computes its checks last.
+            *outputs, holding = self.router.run(given)
+        except InputError as error:
+            if not str(error).startswith(REJECTED):
+                raise
+            # The file computes its checks last.
             places = "; ".join(self.contract.checks)
             raise InputError(f"{error}\nThey may fail an assertion of it, in {places}.") from None
         self._require_checks(holding)

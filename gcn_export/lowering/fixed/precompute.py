@@ -9,6 +9,7 @@ from gcn_export.ir.canonical import canonicalize, eliminate_common_subexpression
 from gcn_export.ir.reading import constant, downstream, made_by, operands, reads, upstream
 from gcn_export.ir.rules import substitute
 from gcn_export.ir.serializing import serialized
+from gcn_runtime.engines.fused.plan import DOMAIN
 from gcn_runtime.engines.onnx_runtime import Engine
 
 _BROADCASTS = ("Expand", "ConstantOfShape", "Tile")  # Cheaper to store as they are.
@@ -33,7 +34,10 @@ def precompute(model: ir.Model, lower_plainly: Callable[[ir.Model], None]) -> No
 
 def _known_values(graph: ir.Graph) -> list[ir.Value]:
     """The computed values that depend on no input and are read by nodes that do."""
-    varying = downstream(graph, list(graph.inputs))
+    steps = [
+        node.outputs[0] for node in graph if node.domain == DOMAIN
+    ]  # Only the engine runs them.
+    varying = downstream(graph, [*graph.inputs, *steps])
     computed = {value for node in graph for value in node.outputs}
     pending = [value for node in graph if node.outputs[0] in varying for value in reads(node)]
     found: dict[ir.Value, None] = {}

@@ -4,7 +4,7 @@ They are *deferred*: whoever reads one computes just the rows that it needs. An 
 for a tile's edges. A step that narrows the rows, as to attention scores, runs over chunks of edges.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -27,7 +27,7 @@ Deferred = Collection[ir.Value]
 def defer_messages(graph: ir.Graph, node_counts: list[object]) -> Deferred:
     """Rewrite the graph so that only aggregations still read deferred values, and return those."""
     multiply_out_wide_weights.apply(graph)
-    deferred = _deferrable(graph, node_counts)
+    deferred = deferrable(graph, node_counts, _aggregates_rows)
     narrow_in_chunks.apply(graph, deferred=deferred)
     return deferred
 
@@ -62,7 +62,10 @@ def widest_row(value: ir.Value, deferred: Deferred) -> int:
     return max(map(row_width, seen))
 
 
-def _deferrable(graph: ir.Graph, node_counts: list[object]) -> set[ir.Value]:
+def deferrable(
+    graph: ir.Graph, node_counts: list[object], reduces: Callable[[ir.Node, int], bool]
+) -> set[ir.Value]:
+    """`reduces` says whether a node takes its input at some place a few edges at a time."""
     readers: dict[ir.Value, set[ir.Node]] = {}
     for node in reversed(graph):
         value = node.outputs[0]
@@ -70,19 +73,24 @@ def _deferrable(graph: ir.Graph, node_counts: list[object]) -> set[ir.Value]:
             continue
         if any(same_size(dims(value)[0], count) for count in node_counts):
             continue
-        found = [_readers_through(use, place, readers) for use, place in value.uses()]
+        found = [
+            {use} if reduces(use, place) else _readers_through(use, place, readers)
+            for use, place in value.uses()
+        ]
         everyone = set().union(*filter(None, found))
         if None not in found and everyone and (len(everyone) <= MOST_READERS or _is_look_up(value)):
             readers[value] = everyone
     return set(readers)
 
 
+def _aggregates_rows(node: ir.Node, place: int) -> bool:
+    return (node.op_type, place) == ("Aggregate", 0) and Aggregate.of(node).source is None
+
+
 def _readers_through(
     use: ir.Node, place: int, readers: dict[ir.Value, set[ir.Node]]
 ) -> set[ir.Node] | None:
     """The nodes that would compute rows of a value for one use. None if that needs them all."""
-    if use.op_type == "Aggregate":
-        return {use} if place == 0 and Aggregate.of(use).source is None else None
     if use.inputs[place] not in row_inputs(use) or (
         use.op_type == "Gather" and place == 0 and row_width(use.inputs[1])
     ):

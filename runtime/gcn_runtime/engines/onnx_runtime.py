@@ -38,12 +38,17 @@ class Engine:
         tf32: bool = False,
         optimize: bool = True,
         spin: bool = True,
+        pooled: bool = True,
     ) -> None:
-        """Threads that `spin` answer the next call sooner, but hold up other work between calls."""
+        """Threads that `spin` answer the next call sooner, but hold up other work between calls.
+
+        A `pooled` engine keeps the memory of one call for the next.
+        """
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
         self.gpu = gpu_number(device)
         self.device = "cpu" if self.gpu is None else f"cuda:{self.gpu}"
+        self._is_pooled = pooled
         provider = CPU if self.gpu is None else cuda_provider(self.gpu, tf32=tf32)
         self._open = partial(_open, onnxruntime(), model, provider, threads, optimize, spin)
         try:
@@ -65,7 +70,7 @@ class Engine:
 
     @cached_property
     def session(self) -> Any:
-        return self._open(pooled=True)
+        return self._open(pooled=self._is_pooled)
 
     @cached_property
     def _unpooled(self) -> Any:
@@ -73,8 +78,10 @@ class Engine:
         return self._open(pooled=False)
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
-        is_large = sum([array.nbytes for array in feeds.values()]) > MOST_POOLED_INPUT_BYTES
-        session = self._unpooled if is_large and self.gpu is None else self.session
+        session = self.session
+        if self._is_pooled and self.gpu is None:
+            if sum([array.nbytes for array in feeds.values()]) > MOST_POOLED_INPUT_BYTES:
+                session = self._unpooled
         try:
             outputs: list[Array] = session.run(self.output_names, feeds)
         except Exception as error:

@@ -62,6 +62,11 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
+def as_csr(matrix: Any) -> Any:
+    """A scipy sparse matrix as float32, row by row."""
+    return summable(matrix).astype(np.float32, copy=False).tocsr()
+
+
 def converted(name: str, array: Array, dtype: str) -> Array:
     """`array` as `dtype`. Floats are rounded; integers and booleans must come out exact."""
     if array.dtype == dtype:
@@ -75,10 +80,14 @@ def converted(name: str, array: Array, dtype: str) -> Array:
     return result
 
 
-def require_finite(name: str, array: Array) -> None:
+def is_finite(array: Array) -> bool:
     # One BLAS pass with no temporary array. Overflow only sends us to the exact check.
     flat = array.ravel("K")
-    if np.vdot(flat, flat) < np.inf or np.isfinite(flat).all():
+    return bool(np.vdot(flat, flat) < np.inf or np.isfinite(flat).all())
+
+
+def require_finite(name: str, array: Array) -> None:
+    if is_finite(array):
         return
     position = first(~np.isfinite(array))
     raise InputError(

@@ -94,7 +94,7 @@ def stable_order(ids: Array) -> Array:
     return sorted_pairs(ids, np.arange(len(ids), dtype=np.uint32))[1]
 
 
-def pair_keys(edges: Array) -> Array:
+def pair_keys(edges: Array | tuple[Array, Array]) -> Array:
     """One integer an edge, equal for equal edges."""
     return np.asarray(edges[0] << 32 | edges[1])
 

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property, partial
 from mmap import mmap
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -201,6 +202,11 @@ class Graph:
     @cached_property
     def _indexes(self) -> dict[int, NeighbourIndex]:
         return {}
+
+    @cached_property
+    def prepared(self) -> WeakKeyDictionary[Any, Any]:
+        """What each engine has worked out from the graph alone, for as long as both live."""
+        return WeakKeyDictionary()
 
     def index(self, nodes: int) -> NeighbourIndex:
         """The index of its edges among that many `nodes`, which is built once."""

@@ -35,6 +35,8 @@ class Bound(dict[str, Any]):
     """The inputs that a graph gave, with the `ids` by which an error should call its nodes."""
 
     ids: Array | None = None
+    graph: Graph | None = None
+    """The caller's own `Graph`, if that is what they passed."""
     rows: Array | None = None
     """The model's row for each node, if it has nodes of its own and they are in another order."""
 
@@ -68,7 +70,7 @@ class Binder:
             return dict(zip(self.contract.positions, args))  # noqa: B905 (`strict` is slow)
         is_whole_graph = len(args) == 1 and not kwargs and self._takes_plain_graph
         if is_whole_graph and (given := self._attributes_that_fit(args[0])):
-            return given
+            return self._bound(given, args[0], args[0]) if type(args[0]) is Graph else given
         if args and type(args[0]) is TypedGraph:
             args = (with_types_in_column_order(args[0], self.contract), *args[1:])
         graph = self.as_graph(args[0]) if args and type(args[0]) is not np.ndarray else None
@@ -80,7 +82,8 @@ class Binder:
         if graph:
             if len(args) > 1:
                 raise InputError("After a graph, pass any further inputs by name.")
-            return self._bound({**self._from_graph(graph), **self._named((), kwargs)}, graph)
+            given = {**self._from_graph(graph), **self._named((), kwargs)}
+            return self._bound(given, graph, args[0])
         return self._from_arguments(self._named(args, kwargs))
 
     def bind_one(self, graph: Any) -> dict[str, Any]:
@@ -116,9 +119,9 @@ class Binder:
                 return int(shape[axis])
         return self.contract.fixed_sizes.get("nodes") or graph.num_nodes
 
-    def _bound(self, given: dict[str, Any], graph: Graph) -> Bound:
+    def _bound(self, given: dict[str, Any], graph: Graph, passed: Any = None) -> Bound:
         bound = Bound(self._complete(given))
-        bound.ids = graph.ids
+        bound.ids, bound.graph = graph.ids, passed if isinstance(passed, Graph) else None
         bound.rows = self.own_nodes.rows_of(graph) if self.own_nodes else None
         return bound
 

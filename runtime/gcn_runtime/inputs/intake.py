@@ -8,12 +8,13 @@
 Queries and packs cut or join the inputs between the first step and the second.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcn_runtime.contract import Array, Contract, Feeds
+from gcn_runtime.graph.arrays import as_array
 from gcn_runtime.inputs.binding import Binder, Bound
 from gcn_runtime.inputs.ids import Limit, limits_of
 from gcn_runtime.inputs.ordering import EdgeSorter
@@ -26,26 +27,53 @@ Run = Callable[[dict[str, Any]], list[Array]]
 """Takes bound inputs the rest of the way, and gives the file's outputs."""
 
 
+class Sizes(NamedTuple):
+    """What follows from the types and shapes of the inputs."""
+
+    lengths: Lengths
+    limits: list[Limit]
+    longest: int
+    """The length of the inputs' longest named axis."""
+    sparse: list[str]
+
+
 class Intake:
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
         self.binder = Binder(contract)
         self._sorter = EdgeSorter(contract)
         self._names = [spec.name for spec in contract.inputs]
+        self._axes = {axis for spec in contract.inputs for axis in spec.named_axes}
         # Types and shapes that needed no change skip step 2, which is a tenth of a small call.
-        self._fitting_layouts: dict[tuple[Any, ...], tuple[Lengths, list[Limit]]] = {}
+        self._fitting_layouts: dict[tuple[Any, ...], Sizes] = {}
 
-    def feeds(self, given: dict[str, Any], *, sort: bool = True) -> Feeds:
-        """What the engine is fed for the inputs that `binder` has bound."""
+    def feeds(self, given: dict[str, Any]) -> Feeds:
+        """The inputs that `binder` has bound, after steps 2 and 3."""
+        return self.checked(given, *self.shaped(given), frozenset())
+
+    def shaped(self, given: dict[str, Any]) -> tuple[Feeds, Sizes]:
+        """Step 2."""
         layout = tuple(
             [type(a := given[n]) is np.ndarray and (a.dtype, a.shape) for n in self._names]
         )
-        feeds, sizes = given, self._fitting_layouts.get(layout)
-        if sizes is None:
-            feeds, lengths = conformed(self.contract, given)
-            sizes = lengths, limits_of(self.contract.inputs, lengths)
-            fits = all(feeds[name] is given[name] for name in self._names)
-            if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
-                self._fitting_layouts[layout] = sizes
-        check_values(self.contract, feeds, *sizes, given.ids if type(given) is Bound else None)
-        return self._sorter.sorted(feeds) if sort else feeds
+        if sizes := self._fitting_layouts.get(layout):
+            return given, sizes
+        feeds, lengths = conformed(self.contract, given)
+        longest = max((lengths[axis][0] for axis in self._axes), default=0)
+        sparse = [name for name, value in feeds.items() if not isinstance(value, np.ndarray)]
+        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), longest, sparse)
+        fits = all(layout) and all(feeds[name] is given[name] for name in self._names)
+        if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
+            self._fitting_layouts[layout] = sizes
+        return feeds, sizes
+
+    def checked(
+        self, given: dict[str, Any], feeds: Feeds, sizes: Sizes, spared: Set[str] | None = None
+    ) -> Feeds:
+        """Steps 3 and 4 or, if an engine does those for the inputs `spared`, step 3 for the rest."""
+        for name in sizes.sparse:
+            if not spared or name not in spared:
+                feeds = feeds | {name: as_array(name, feeds[name])}
+        ids = given.ids if type(given) is Bound else None
+        check_values(self.contract, feeds, sizes.lengths, sizes.limits, ids, spared or ())
+        return self._sorter.sorted(feeds) if spared is None else feeds

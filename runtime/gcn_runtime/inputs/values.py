@@ -1,5 +1,7 @@
 """Refusing the values on which a file would give a wrong answer, and no error of its own."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from gcn_runtime.contract import (
@@ -9,7 +11,7 @@ from gcn_runtime.contract import (
     DegreeRoot,
     Feeds,
     Role,
-    find_role,
+    TensorSpec,
 )
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import (
@@ -21,28 +23,45 @@ from gcn_runtime.graph.edges import edges_of, matrix_entries
 from gcn_runtime.inputs.ids import Limit, require_within
 from gcn_runtime.inputs.shapes import Lengths
 
+_WEIGHTED = (Role.WEIGHTS, Role.ADJACENCY)
+
 
 def check_values(
-    contract: Contract, feeds: Feeds, lengths: Lengths, limits: list[Limit], ids: Array | None
+    contract: Contract,
+    feeds: Feeds,
+    lengths: Lengths,
+    limits: list[Limit],
+    ids: Array | None,
+    spared: Collection[str],
 ) -> None:
-    """`ids` are the names by which an error calls the nodes, if not by their rows."""
+    """`ids` are the names by which an error calls the nodes, if not by their rows.
+
+    The inputs `spared` are known to be sound, or are checked by the engine.
+    """
     nodes, owner = lengths.get("nodes", (MAX_LENGTH, "the model"))
     if nodes == 0:
         raise InputError(f"{owner} has no rows, but a graph needs at least one node.")
     if "batch" in lengths and lengths["batch"][0] == 0:
         raise InputError(f"{lengths['batch'][1]} is an empty batch; pass at least one member.")
+    weights = None
     for spec in contract.inputs:
+        if spec.name in spared:
+            continue
         array = feeds[spec.name]
         if spec.dtype == "float32":
             require_finite(spec.name, array)
+            weights = weights or (spec if spec.role in _WEIGHTED else None)
         elif not (
             spec.signed or (spec.ids and spec.ids[0].enforced and spec.ids[0].column is None)
         ):
             _require_unsigned(spec.name, array)
     for limit in limits:
-        require_within(limit, feeds[limit.spec.name], lengths)
-    if contract.degree_root is not None:
-        _check_degrees(contract, contract.degree_root, feeds, nodes, ids)
+        if limit.spec.name not in spared:
+            require_within(limit, feeds[limit.spec.name], lengths)
+    if contract.degree_root is not None and weights and has_negatives(feeds[weights.name]):
+        for limit in limits if spared else ():  # Degrees can be counted only for sound ids.
+            require_within(limit, feeds[limit.spec.name], lengths)
+        _check_degrees(contract, contract.degree_root, weights, feeds, nodes, ids)
 
 
 def _require_unsigned(name: str, array: Array) -> None:
@@ -52,11 +71,13 @@ def _require_unsigned(name: str, array: Array) -> None:
 
 
 def _check_degrees(
-    contract: Contract, root: DegreeRoot, feeds: Feeds, nodes: int, ids: Array | None
+    contract: Contract,
+    root: DegreeRoot,
+    spec: TensorSpec,
+    feeds: Feeds,
+    nodes: int,
+    ids: Array | None,
 ) -> None:
-    spec = find_role(contract.inputs, Role.WEIGHTS) or find_role(contract.inputs, Role.ADJACENCY)
-    if spec is None or not has_negatives(feeds[spec.name]):
-        return
     values = feeds[spec.name]
     if spec.role is Role.ADJACENCY:
         graphs = [matrix_entries(matrix) for matrix in values.reshape(-1, nodes, nodes)]

@@ -1,0 +1,65 @@
+"""Wide features go through steps that take them dense or sparse."""
+
+import numpy as np
+import onnx_ir as ir
+
+from gcn_export.ir.building import Ops
+from gcn_export.ir.linear import Linear
+from gcn_export.ir.patterns import as_vector, lies_along
+from gcn_export.ir.reading import constant, dims, made_by, operands
+from gcn_export.ir.rules import Refused, rule
+from gcn_export.lowering.fused.steps import step
+from gcn_runtime.contract import Contract
+
+NARROWEST = 65  # The search for entries takes 64 columns at a time.
+
+
+def _is_wide_input(x: ir.Value) -> bool:
+    width = dims(x)[1] if len(dims(x)) == 2 and x.dtype == ir.DataType.FLOAT else None
+    return x.is_graph_input() and isinstance(width, int) and width >= NARROWEST
+
+
+def _entries(ops: Ops, x: ir.Value) -> ir.Value | None:
+    """Those of an input, or of an input with each row scaled, as in its normalisation."""
+    if _is_wide_input(x):
+        return step(ops, "Entries", x)
+    if (scaling := made_by(x, "Mul", "Div")) is None:
+        return None
+    rows, scale = operands(scaling)
+    if not (_is_wide_input(rows) and lies_along(scale, 0, 2)):
+        return None
+    entries, divide = step(ops, "Entries", rows), scaling.op_type == "Div"
+    return step(ops, "ScaleRows", entries, as_vector(ops, scale), divide=divide)
+
+
+@rule("Gemm", "MatMul")
+def lower_first_product(node: ir.Node, ops: Ops) -> ir.Value | None:
+    linear = Linear.of(node)
+    weight = constant(linear and linear.weight)
+    if linear is None or weight is None or (entries := _entries(ops, linear.x)) is None:
+        return None
+    if not np.isfinite(weight).all():
+        raise Refused("a zero times such a weight is no zero")
+    if linear.bias and dims(linear.bias) != linear.widths[1:]:
+        raise Refused("the bias is not one row")
+    rows = ops.Transpose(linear.weight) if linear.transposed else linear.weight
+    inputs = [entries, rows, *filter(None, [linear.bias])]
+    return step(ops, "Product", *inputs, work=weight.size, widest=max(weight.shape))
+
+
+@rule("ReduceSum")
+def lower_row_sums(node: ir.Node, ops: Ops) -> ir.Value | None:
+    x, axes = operands(node)[0], constant((*node.inputs, None)[1])
+    if not _is_wide_input(x) or axes is None or axes.tolist() not in ([1], [-1]):
+        return None
+    if not any(use.op_type == "Entries" for use in x.consumers()):
+        return None
+    sums = step(ops, "RowSums", step(ops, "Entries", x), shape=dims(x)[:1])
+    return ops.Unsqueeze(sums, [1]) if node.attributes.get_int("keepdims", 1) else sums
+
+
+def only_multiplied(graph: ir.Graph, contract: Contract) -> set[str]:
+    """The inputs that only these steps read, which also check them."""
+    readers = {value.name: {node.op_type for node in value.consumers()} for value in graph.inputs}
+    plain = (spec.name for spec in contract.inputs if not spec.ids)
+    return {name for name in plain if readers[name] - {"Shape"} == {"Entries"}}

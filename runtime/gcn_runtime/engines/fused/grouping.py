@@ -1,0 +1,169 @@
+"""Edges grouped by the node that receives them, and the values that go with them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gcn_runtime.contract import Array
+from gcn_runtime.engines.fused import require
+from gcn_runtime.engines.fused.compiling import Floats, Ids, Longs, NewFloats, NewIds, kernel
+
+AHEAD = 16
+"""How many edges ahead a kernel fetches rows. Lists of ids are padded by as many."""
+END_OF_IDS = 2**31
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Row i receives the edges `begins[i]` to `begins[i + 1]`, in the order in which they came."""
+
+    begins: Array
+    sources: Array
+    reach: int
+    """Every source is below this."""
+    positions: Array | None = None
+    """The place that each edge had in the model's list."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.begins) - 1
+
+    @property
+    def count(self) -> int:
+        return int(self.begins[-1])
+
+
+def group(
+    target: Array,
+    source: Array,
+    rows: Array,
+    *,
+    square: bool = False,
+    drop_loops: bool = False,
+    add_loops: bool = False,
+    numbered: bool = False,
+) -> Edges:
+    """One pass checks the ids and counts, and a second puts each edge in its place.
+
+    Sources of a `square` graph are rows too. `add_loops` gives each row an edge from itself, after
+    `drop_loops` has removed those that there were. `numbered` asks for the edges' `positions`.
+    """
+    count = int(rows.item())
+    require(target.ndim == 1 and target.shape == source.shape)
+    require(0 <= count < END_OF_IDS - len(target))
+    target, source = np.ascontiguousarray(target, np.int64), np.ascontiguousarray(source, np.int64)
+    begins = np.zeros(count + 1, np.uint32)
+    reach = _count()(target, source, drop_loops, add_loops, begins)
+    require(0 <= reach <= (count if square else END_OF_IDS))
+    sources = np.zeros(begins[-1] + AHEAD, np.uint32)
+    positions = np.zeros(len(sources) * numbered, np.uint32)
+    _place()(target, source, drop_loops, add_loops, reach, begins.copy(), sources, positions)
+    return Edges(begins, sources, reach, positions if numbered else None)
+
+
+@kernel
+def _count() -> Any:
+    def run(target: Longs, source: Longs, drop_loops: bool, add_loops: bool, begins: NewIds) -> int:
+        """Returns the reach of the sources, or -1 if an id is out of range."""
+        rows, highest = np.uint64(len(begins) - 1), np.uint64(0)
+        for edge in range(len(target)):
+            i, j = np.uint64(target[edge]), np.uint64(source[edge])  # A negative id becomes huge.
+            if i >= rows:
+                return -1
+            highest = max(highest, j)
+            begins[i + np.uint64(1)] += (i != j) | (not drop_loops)
+        for row in range(len(begins) - 1):
+            begins[row + 1] += begins[row] + add_loops
+        if highest >= END_OF_IDS:
+            return -1
+        return max(int(np.int64(highest)) + (len(target) > 0), (len(begins) - 1) * add_loops)
+
+    return run
+
+
+@kernel
+def _place() -> Any:
+    def run(
+        target: Longs,
+        source: Longs,
+        drop_loops: bool,
+        add_loops: bool,
+        reach: int,
+        cursors: NewIds,
+        sources: NewIds,
+        positions: NewIds,
+    ) -> None:
+        rows, count, kept = np.uint64(len(cursors) - 1), cursors[-1], 0
+        for edge in range(len(target) + (len(cursors) - 1) * add_loops):
+            if edge < len(target):
+                i, j = np.uint64(target[edge]), np.uint64(source[edge])
+                if drop_loops and i == j:
+                    continue
+            else:
+                i = j = np.uint64(edge - len(target))
+            # Another thread may have changed the caller's array since it was counted.
+            if i >= rows or j >= np.uint64(reach) or kept >= count or cursors[i] >= count:
+                return
+            place = cursors[i]
+            cursors[i], sources[place] = place + 1, j
+            if len(positions):
+                positions[place] = kept
+            kept += 1
+
+    return run
+
+
+def by_position(edges: Edges) -> Edges:
+    """The same groups, for a table that has a row for each edge."""
+    assert edges.positions is not None
+    return Edges(edges.begins, edges.positions, edges.count, edges.positions)
+
+
+def at_sources(edges: Edges, values: Array, factors: Array | None = None) -> Array:
+    """`values[source] * factors` for each edge. `factors` and the result are in grouped order."""
+    require(values.ndim == 1 and len(values) >= edges.reach)
+    require(factors is None or factors.shape == (edges.count,))
+    out = np.empty(edges.count, np.float32)
+    _take()(edges.sources, np.ascontiguousarray(values), _or_empty(factors), out)
+    return out
+
+
+@kernel
+def _take() -> Any:
+    def run(ids: Ids, values: Floats, factors: Floats, out: NewFloats) -> None:
+        for edge in range(len(out)):
+            out[edge] = values[ids[edge]] * factors[edge] if len(factors) else values[ids[edge]]
+
+    return run
+
+
+def degrees(edges: Edges, weights: Array | None = None) -> Array:
+    """The number of each row's edges, or the sum of their `weights`, which are in grouped order."""
+    require(weights is None or weights.shape == (edges.count,))
+    out = np.empty(edges.rows, np.float32)
+    _sum()(edges.begins, _or_empty(weights), out)
+    return out
+
+
+@kernel
+def _sum() -> Any:
+    def run(begins: Ids, weights: Floats, out: NewFloats) -> None:
+        for row in range(len(out)):
+            first, end = np.uint64(begins[row]), np.uint64(begins[row + 1])
+            if len(weights):
+                total = 0.0
+                for edge in range(first, end):
+                    total += weights[edge]
+                out[row] = total
+            else:
+                out[row] = end - first
+
+    return run
+
+
+_EMPTY = np.empty(0, np.float32)
+
+
+def _or_empty(vector: Array | None) -> Array:
+    return _EMPTY if vector is None else np.ascontiguousarray(vector)

@@ -1,0 +1,141 @@
+"""A short row of floats that stays in registers, which Numba does not arrange by itself.
+
+`Lanes` is LLVM's vector type, which LLVM splits to suit AVX2, AVX-512 or NEON alike. It takes
+`+`, `-`, `*` and `/`. A matrix that is loaded from or stored to must have adjacent columns.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+LINE = 16  # The floats in a cache line.
+
+
+class Lanes(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes{count}")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(_FLOAT, lanes.count))
+
+
+def _address(context: Any, builder: Any, kind: Any, place: Any, pointee: Any) -> Any:
+    matrix, row, column = context.make_array(kind)(context, builder, place[0]), *place[1:3]
+    row_bytes = builder.mul(row, builder.extract_value(matrix.strides, 0))
+    first = builder.gep(builder.bitcast(matrix.data, cgutils.voidptr_t), [row_bytes])
+    cell = builder.gep(builder.bitcast(first, _FLOAT.as_pointer()), [column])
+    return builder.bitcast(cell, pointee.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    """`matrix[row, column : column + count]`, for a constant `count`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(_FLOAT, count.literal_value)
+        return builder.load(_address(context, builder, matrix, values, vector), align=4)
+
+    return Lanes(count.literal_value)(matrix, types.intp, types.intp, count), emit
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, matrix, values, values[3].type)
+        builder.store(values[3], address, align=4)
+
+    return types.void(matrix, types.intp, types.intp, lanes), emit
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to fetch the cache line of `matrix[row, column]`. No address can make it fail."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, matrix, values, ir.IntType(8))
+        to_read, into_every_level, as_data = _INT(0), _INT(3), _INT(1)
+        _call(builder, "prefetch.p0", ir.VoidType(), address, to_read, into_every_level, as_data)
+
+    return types.void(matrix, types.intp, types.intp), emit
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, number: Any, count: Any) -> Any:
+    """`count` copies of the number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        empty = ir.VectorType(_FLOAT, count.literal_value)(ir.Undefined)
+        zeros = ir.VectorType(_INT, count.literal_value)(None)
+        first = builder.insert_element(empty, values[0], _INT(0))
+        return builder.shuffle_vector(first, empty, zeros)
+
+    return Lanes(count.literal_value)(types.float32, count), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = f"vector.reduce.fadd.v{lanes.count}f32"
+        return _call(builder, name, _FLOAT, _FLOAT(-0.0), values[0], fastmath=["reassoc"])
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def nonzero_bits(_: Any, lanes: Any) -> Any:
+    """A bit for each of up to 64 lanes, which is set unless that lane is zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", values[0], values[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(lanes.count)), ir.IntType(64))
+
+    return types.uint64(lanes), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(bits), lambda _, builder, __, values: builder.cttz(*values, cgutils.true_bit)
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, values, **options)
+
+
+def _extreme(comparison: str) -> Any:
+    """As in torch, a NaN on either side wins."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = values
+        a_unless_beaten = builder.select(builder.fcmp_ordered(comparison, b, a), b, a)
+        return builder.select(builder.fcmp_unordered("uno", b, b), b, a_unless_beaten)
+
+    return intrinsic(lambda _, a, b: (a(a, a), emit))
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @type_callable(symbol)
+    def typing(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Lanes) and a == b else None
+
+    @lower_builtin(symbol, Lanes, Lanes)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # "contract" lets a product and a sum become one instruction.
+        return getattr(builder, instruction)(*values, flags=["contract"])
+
+
+larger, smaller = _extreme(">"), _extreme("<")
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
