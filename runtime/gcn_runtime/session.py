@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from gcn_runtime.contract import METADATA_KEY, Array, Contract, Nest
 from gcn_runtime.engines.failures import REJECTED
@@ -17,7 +17,7 @@ from gcn_runtime.inputs.by_name import in_callers_order, in_model_order
 from gcn_runtime.inputs.intake import Intake
 from gcn_runtime.serving.packs import run_in_packs
 from gcn_runtime.serving.queries import run_query
-from gcn_runtime.serving.routing import Router
+from gcn_runtime.serving.routing import EngineName, Router
 
 if TYPE_CHECKING:
     from gcn_runtime.serving.self_tests import SelfTest
@@ -31,7 +31,7 @@ def load(
     device: str = "cpu",
     threads: int | None = None,
     tf32: bool = False,
-    engine: Literal["auto", "onnx", "fused"] = "auto",
+    engine: EngineName = "auto",
 ) -> Session:
     """Open a file that `gcn_export.export` wrote.
 
@@ -78,7 +78,7 @@ class Session:
         device: str = "cpu",
         threads: int | None = None,
         tf32: bool = False,
-        engine: Literal["auto", "onnx", "fused"] = "auto",
+        engine: EngineName = "auto",
     ) -> None:
         self._reopen = partial(
             Session, model, device=device, threads=threads, tf32=tf32, engine=engine
@@ -106,11 +106,11 @@ class Session:
     @property
     def engine_name(self) -> str:
         """Either "fused", which under "auto" still leaves small graphs to the other, or "onnx"."""
-        return "fused" if self.router.fused() else "onnx"
+        return "onnx" if self.router.obstacle() else "fused"
 
     @property
     def engine_note(self) -> str:
-        """Which inputs go to the fused engine, or why none does."""
+        """The engine, with the inputs that it is for or the reason why it is not "fused"."""
         return self.router.described()
 
     @property
@@ -181,14 +181,14 @@ class Session:
         return self._like_forward(outputs)
 
     def self_test(self) -> SelfTest:
-        """Replay on this device the cases that the exporter recorded from PyTorch.
+        """Replay the cases that the exporter recorded from PyTorch, on each engine in use here.
 
         Returns:
             A result that is true if every case passed, and prints as one line for each.
         """
         from gcn_runtime.serving.self_tests import replay  # numpy.random is slow to import.
 
-        return replay(self.contract, self.engine)
+        return replay(self.contract, self.engine, self.router.fused())
 
     def _run(self, given: dict[str, Any]) -> list[Array]:
         if type(given) is Bound and given.rows is not None:

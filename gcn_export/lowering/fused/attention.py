@@ -136,6 +136,7 @@ def sum_heads_by_product(node: ir.Node, ops: Ops) -> ir.Value | None:
         rows, heads, width = dims(x)
         if values.shape in ((heads, width), (1, heads, width)) and heads <= MOST_HEADS:
             blocks = np.eye(heads, dtype=np.float32).repeat(width, 0) * values.reshape(-1, 1)
-            flat = shaped(ops.Reshape(x, [-1, heads * width]), [rows, heads * width])
+            if not same_shape(dims(flat := unshaped(x)), shape := [rows, heads * width]):
+                flat = shaped(ops.Reshape(x, [-1, heads * width]), shape)
             return _as_summed(node, ops, shaped(ops.MatMul(flat, blocks), [rows, heads]))
     return None

@@ -1,4 +1,4 @@
-"""Wide features go through steps that take them dense or sparse."""
+"""Linear layers on nodes become steps. Those on wide features take them dense or sparse."""
 
 import numpy as np
 import onnx_ir as ir
@@ -6,7 +6,7 @@ import onnx_ir as ir
 from gcn_export.ir.building import Ops
 from gcn_export.ir.linear import Linear
 from gcn_export.ir.patterns import as_vector, lies_along
-from gcn_export.ir.reading import constant, dims, made_by, operands
+from gcn_export.ir.reading import constant, dims, made_by, operands, same_size
 from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering.fused.steps import step
 from gcn_runtime.contract import Contract
@@ -33,18 +33,20 @@ def _entries(ops: Ops, x: ir.Value) -> ir.Value | None:
 
 
 @rule("Gemm", "MatMul")
-def lower_first_product(node: ir.Node, ops: Ops) -> ir.Value | None:
+def lower_linear(node: ir.Node, ops: Ops, *, node_counts: list[object]) -> ir.Value | None:
     linear = Linear.of(node)
-    weight = constant(linear and linear.weight)
-    if linear is None or weight is None or (entries := _entries(ops, linear.x)) is None:
+    if linear is None or (values := constant(linear.weight)) is None or values.dtype != np.float32:
         return None
-    if not np.isfinite(weight).all():
-        raise Refused("a zero times such a weight is no zero")
     if linear.bias and dims(linear.bias) != linear.widths[1:]:
         raise Refused("the bias is not one row")
-    rows = ops.Transpose(linear.weight) if linear.transposed else linear.weight
-    inputs = [entries, rows, *filter(None, [linear.bias])]
-    return step(ops, "Product", *inputs, work=weight.size, widest=max(weight.shape))
+    is_on_nodes = any(same_size(dims(linear.x)[0], count) for count in node_counts)
+    if not (is_on_nodes or made_by(linear.x, "Reduce", "Linear")):
+        raise Refused("the rows may be edges, which a stage takes in blocks")
+    weight = step(ops, "Weight", linear.weight, transposed=linear.transposed)
+    # Leaving out the zeros of sparse features is right only if they meet finite weights.
+    if np.isfinite(values).all() and (entries := _entries(ops, linear.x)):
+        return step(ops, "Product", entries, weight, linear.bias)
+    return step(ops, "Linear", linear.x, weight, linear.bias)
 
 
 @rule("ReduceSum")

@@ -1,6 +1,7 @@
-"""What follows a `Reduce` step row by row goes into it, while the row is still in registers."""
+"""What follows a `Reduce` or a `Linear` row by row goes into it, while the row is in registers."""
 
 import math
+from itertools import zip_longest
 from typing import Any
 
 import onnx_ir as ir
@@ -11,28 +12,32 @@ from gcn_export.ir.reading import dims, made_by, operands, same_shape, used_once
 from gcn_export.ir.rules import rule
 from gcn_export.lowering.fused.steps import step
 
-_INPUTS = ("edges", "x", "weights", "own", "scale", "bias", "addend")
+_INPUTS = {
+    "Reduce": ("edges", "x", "weights", "own", "scale", "bias", "addend"),
+    "Linear": ("x", "weight", "bias", "addend"),
+}
 LARGEST_FACTOR = 2**10  # A factor that is moved must not make anything overflow.
 
 
-def _open_reduce(value: ir.Value) -> dict[str, Any] | None:
-    """The inputs and attributes of the step that gives `value`, if more can go into it."""
-    node = made_by(value, "Reduce")
+def _unfinished(value: ir.Value, *kinds: str) -> dict[str, Any] | None:
+    """The name, inputs and attributes of the step that gives `value`, if more can go into it."""
+    node = made_by(value, *kinds or _INPUTS)
     if node is None or not used_once(value) or "relu" in node.attributes:
         return None
-    inputs = dict.fromkeys(_INPUTS) | dict(zip(_INPUTS, node.inputs, strict=False))
-    return inputs | {name: attribute.value for name, attribute in node.attributes.items()}
+    inputs = dict(zip_longest(_INPUTS[node.op_type], node.inputs))
+    return {"name": node.op_type, **inputs, **{key: a.value for key, a in node.attributes.items()}}
 
 
 def _emit(ops: Ops, parts: dict[str, Any], **changes: Any) -> ir.Value:
     parts = parts | changes
-    return step(ops, "Reduce", *[parts.pop(name) for name in _INPUTS], **parts)
+    name = parts.pop("name")
+    return step(ops, name, *[parts.pop(key) for key in _INPUTS[name]], **parts)
 
 
 @rule("Reshape")
 def absorb_joining_of_heads(node: ir.Node, ops: Ops) -> ir.Value | None:
     heads, joined = operands(node)[0], node.outputs[0]
-    parts, row = _open_reduce(heads), dims(heads)[1:]
+    parts, row = _unfinished(heads, "Reduce"), dims(heads)[1:]
     if parts is None or parts["addend"] or not all(isinstance(size, int) for size in row):
         return None
     return _emit(ops, parts, flatten=True) if dims(joined)[1:] == (math.prod(row),) else None
@@ -42,7 +47,7 @@ def absorb_joining_of_heads(node: ir.Node, ops: Ops) -> ir.Value | None:
 def absorb_factor(node: ir.Node, ops: Ops) -> ir.Value | None:
     """`(1 - alpha) * sum`, as in APPNP."""
     for rows, factor in (operands(node), operands(node)[::-1]):
-        parts, size = _open_reduce(rows), abs(fill_of(factor) or 0)
+        parts, size = _unfinished(rows, "Reduce"), abs(fill_of(factor) or 0)
         if parts is None or factor.shape != () or parts["bias"] or parts["addend"]:
             continue
         if 1 / LARGEST_FACTOR < size < LARGEST_FACTOR:
@@ -53,7 +58,7 @@ def absorb_factor(node: ir.Node, ops: Ops) -> ir.Value | None:
 @rule("Add")
 def absorb_term(node: ir.Node, ops: Ops) -> ir.Value | None:
     for rows, term in (operands(node), operands(node)[::-1]):
-        if (parts := _open_reduce(rows)) is None or len(dims(rows)) < 2:
+        if (parts := _unfinished(rows)) is None or len(dims(rows)) < 2:
             continue
         if same_shape(dims(term), dims(rows)) and not parts["addend"]:
             return _emit(ops, parts, addend=term)
@@ -67,7 +72,7 @@ def absorb_term(node: ir.Node, ops: Ops) -> ir.Value | None:
 
 @rule("Relu")
 def absorb_relu(node: ir.Node, ops: Ops) -> ir.Value | None:
-    parts = _open_reduce(operands(node)[0])
+    parts = _unfinished(operands(node)[0])
     return None if parts is None else _emit(ops, parts, relu=True)
 
 

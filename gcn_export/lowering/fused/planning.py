@@ -39,7 +39,7 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     attention.sum_heads_by_product.apply(graph)
     graph.sort()
     settle(model)
-    features.lower_first_product.apply(graph)
+    features.lower_linear.apply(graph, node_counts=_node_counts(model, contract))
     features.lower_row_sums.apply(graph)
     if _KERNELS.isdisjoint(node.op_type for node in graph):
         return None
@@ -63,9 +63,9 @@ def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
     rows.reshape_any_rows.apply(graph)
     common.RemoveUnusedNodesPass()(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-    counts = [length_of_axis(model, contract, axis) for axis in node_sets(contract.inputs)]
-    deferred = deferrable(graph, counts, rows.reduces_rows)
+    deferred = deferrable(graph, _node_counts(model, contract), rows.reduces_rows)
     rows.compute_messages_in_blocks.apply(graph, deferred=deferred)
+    common.IdentityEliminationPass()(model)
     number_edges(graph)
     common.ClearMetadataAndDocStringPass()(model)  # torch's notes hold paths and source lines.
     _renumber(graph)
@@ -77,6 +77,10 @@ def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
         plan, {OF_THE_GRAPH: ",".join(of_the_graph), CHECKED: ",".join(sorted(checked))}
     )
     return plan
+
+
+def _node_counts(model: ir.Model, contract: Contract) -> list[object]:
+    return [length_of_axis(model, contract, axis) for axis in node_sets(contract.inputs)]
 
 
 def _renumber(graph: ir.Graph) -> None:

@@ -7,16 +7,15 @@ from gcn_export.ir.canonical import SHAPE_SIZED
 from gcn_export.ir.reading import constant, dims, downstream, made_by, operands, same_size
 from gcn_export.ir.row_steps import on_other_rows, row_inputs
 from gcn_export.ir.rules import rule
-from gcn_export.lowering.fused.steps import step
+from gcn_export.lowering.fused.steps import is_step, step
 from gcn_export.lowering.tiled.messages import Deferred
+from gcn_runtime.engines.fused.plan import DOMAIN
 
 
 def name_fixed_lengths(graph: ir.Graph) -> None:
     """Only an axis with a name counts as rows, and those of a fixed graph are numbers."""
     ids = [operands(node)[1] for node in graph if node.op_type == "Gather"]
-    for value in (
-        downstream(graph, [*graph.inputs, *ids]) if ids else downstream(graph, graph.inputs)
-    ):
+    for value in downstream(graph, [*graph.inputs, *ids]):
         length, *row = dims(value) or (0,)
         if isinstance(length, int) and length > SHAPE_SIZED:
             value.shape = ir.Shape([f"rows_{length}", *row])
@@ -38,6 +37,10 @@ def measure_inputs(node: ir.Node, ops: Ops) -> ir.Value | None:
 @rule("Reshape", "Squeeze", "Unsqueeze", "Flatten")
 def reshape_any_rows(node: ir.Node, ops: Ops) -> ir.Value | None:
     rows, shape = row_inputs(node), constant((*node.inputs, None)[1])
+    if rows and (producer := rows[0].producer()) and is_step(producer):
+        return ops.node(
+            "View", rows, {"row": ir.AttrInt64s("row", dims(node.outputs[0])[1:])}, domain=DOMAIN
+        )[0]
     if not rows or (node.op_type == "Reshape" and shape is not None and shape[0] == -1):
         return None
     return on_other_rows(ops, node, {rows[0]: rows[0]})

@@ -23,6 +23,7 @@ from gcn_export.lowering.tiled.messages import Deferred
 from gcn_runtime.engines.fused.plan import DOMAIN
 
 ELEMENT_WORK = 8  # What writing a number costs, in the multiplications of a matrix product.
+GIVE_ROWS = ("Reduce", "Linear", "Product", "Dots")
 
 
 class When(IntEnum):
@@ -104,9 +105,16 @@ def in_stages(
 
     def is_read_in_blocks(value: ir.Value) -> bool:
         first, *others = readers.get(value) or [Stage()]
-        if others or value.is_graph_output() or value not in first.rows or is_step(first.last):
+        if others or value.is_graph_output() or not first.nodes:
             return False
-        return when[first.last.outputs[0]] == when[value]
+        reader = first.last
+        if reader.op_type == "Linear":
+            takes_blocks = (
+                value is not (*reader.inputs, None)[2] and reader.inputs.count(value) == 1
+            )
+        else:
+            takes_blocks = value in first.rows and not is_step(reader)
+        return takes_blocks and when[reader.outputs[0]] == when[value]
 
     nodes = []
     for stage in stages:
@@ -166,11 +174,7 @@ def _step(node: ir.Node, deferred: Deferred, in_blocks: bool) -> onnx.NodeProto:
     proto.domain = DOMAIN
     for name in ("name", "doc_string", "metadata_props"):
         proto.ClearField(name)
-    if node.op_type == "Product":  # Its stage is for dense features.
-        gemm = helper.make_node("Gemm", proto.input, proto.output)
-        attributes = {"body": _graph([gemm], node.outputs), "by_rows": 1}
-        proto.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
-    if in_blocks and node.op_type in ("Reduce", "Dots"):
+    if in_blocks and node.op_type in GIVE_ROWS:
         proto.attribute.append(helper.make_attribute("in_blocks", 1))
     return proto
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -26,6 +26,7 @@ from gcn_runtime.cli.requests import Request
 from gcn_runtime.errors import InputError
 from gcn_runtime.files import writers
 from gcn_runtime.serving import description
+from gcn_runtime.serving.routing import EngineName
 from gcn_runtime.serving.self_tests import case_inputs
 from gcn_runtime.session import Session, load
 from gcn_runtime.version import __version__
@@ -36,6 +37,13 @@ model_options = options(
     click.argument("model", type=FILE),
     click.option("--device", default="cpu", show_default=True, help="cpu, cuda, cuda:N or auto."),
     click.option("--threads", type=click.IntRange(1), help="Threads a call; default: the cores."),
+    click.option(
+        "--engine",
+        type=click.Choice(get_args(EngineName)),
+        default="auto",
+        show_default=True,
+        help="The file's own operators, or the kernels of the extra 'fast'.",
+    ),
     json_option,
 )
 request_options = options(
@@ -57,8 +65,10 @@ def main() -> None:
 @json_option
 def info(model: Path) -> None:
     """Show what a file takes and gives, and how it was made."""
-    contract = load(model, threads=1).contract
-    show(description.as_text(contract), description.as_dict(contract))
+    session = load(model, threads=1)
+    contract, engine = session.contract, session.engine_note
+    facts = {**description.as_dict(contract), "engine": session.engine_name, "engine_note": engine}
+    show(description.as_text(contract, engine), facts)
 
 
 @main.command()
@@ -71,12 +81,14 @@ def run(
     model: Path,
     device: str,
     threads: int | None,
+    engine: EngineName,
     graph: Path | None,
     output: Path | None,
     **reading: Any,
 ) -> None:
     """Predict on a graph file."""
-    session = _open(model, device, threads)
+    session = _open(model, device, threads, engine)
+    session.router.expect_one_call()
     contract = session.contract
     sources = [
         path for path in (graph, reading["features"], reading["pairs"]) if path and path.exists()
@@ -111,9 +123,9 @@ def run(
 
 @main.command()
 @model_options
-def check(model: Path, device: str, threads: int | None) -> None:
+def check(model: Path, device: str, threads: int | None, engine: EngineName) -> None:
     """Replay the cases that the exporter recorded from PyTorch, on this device."""
-    result = _open(model, device, threads).self_test()
+    result = _open(model, device, threads, engine).self_test()
     show(result, {"passed": result.passed, **asdict(result)})
     if not result:
         raise click.exceptions.Exit(OUTPUTS_DISAGREE)
@@ -124,11 +136,17 @@ def check(model: Path, device: str, threads: int | None) -> None:
 @request_options
 @click.option("--runs", type=click.IntRange(1), default=50, show_default=True)
 def bench(
-    model: Path, device: str, threads: int | None, graph: Path | None, runs: int, **reading: Any
+    model: Path,
+    device: str,
+    threads: int | None,
+    engine: EngineName,
+    graph: Path | None,
+    runs: int,
+    **reading: Any,
 ) -> None:
     """Measure load time, latency and peak memory, on a graph file or on a generated graph."""
     start = time.perf_counter()
-    session = _open(model, device, threads)
+    session = _open(model, device, threads, engine)
     load_seconds = time.perf_counter() - start
     if graph is None and reading["features"] is None and session.contract.self_tests:
         case = session.contract.self_tests[-1]
@@ -136,12 +154,14 @@ def bench(
         call = partial(session, **case_inputs(session.contract, case))
     else:
         call = partial(Request.read(session.contract, graph, **reading).run, session)
-    timings = benchmark.measure(call, runs, device=session.device, load_seconds=load_seconds)
+    timings = benchmark.measure(call, runs, session, load_seconds=load_seconds)
     show(timings, asdict(timings))
 
 
-def _open(model: Path, device: str, threads: int | None) -> Session:
-    session = load(model, device=device, threads=threads)
+def _open(model: Path, device: str, threads: int | None, engine: EngineName) -> Session:
+    session = load(model, device=device, threads=threads, engine=engine)
+    if engine == "fused" != session.engine_name:
+        progress(f"The engine is {session.engine_note}.")
     if session.device_note:
         progress(session.device_note)
     return session

@@ -78,10 +78,10 @@ class Engine:
         return self._open(pooled=False)
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
-        session = self.session
-        if self._is_pooled and self.gpu is None:
-            if sum([array.nbytes for array in feeds.values()]) > MOST_POOLED_INPUT_BYTES:
-                session = self._unpooled
+        is_large = sum([array.nbytes for array in feeds.values()]) > MOST_POOLED_INPUT_BYTES
+        session = (
+            self._unpooled if is_large and self._is_pooled and self.gpu is None else self.session
+        )
         try:
             outputs: list[Array] = session.run(self.output_names, feeds)
         except Exception as error:

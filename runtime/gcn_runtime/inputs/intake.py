@@ -8,6 +8,7 @@
 Queries and packs cut or join the inputs between the first step and the second.
 """
 
+import math
 from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
@@ -34,6 +35,8 @@ class Sizes(NamedTuple):
     limits: list[Limit]
     longest: int
     """The length of the inputs' longest named axis."""
+    numbers: int
+    """How many they hold in all, counting a sparse matrix's zeros."""
     sparse: list[str]
 
 
@@ -60,8 +63,9 @@ class Intake:
             return given, sizes
         feeds, lengths = conformed(self.contract, given)
         longest = max((lengths[axis][0] for axis in self._axes), default=0)
+        numbers = sum(math.prod(value.shape) for value in feeds.values())
         sparse = [name for name, value in feeds.items() if not isinstance(value, np.ndarray)]
-        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), longest, sparse)
+        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), longest, numbers, sparse)
         fits = all(layout) and all(feeds[name] is given[name] for name in self._names)
         if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
             self._fitting_layouts[layout] = sizes
@@ -70,7 +74,7 @@ class Intake:
     def checked(
         self, given: dict[str, Any], feeds: Feeds, sizes: Sizes, spared: Set[str] | None = None
     ) -> Feeds:
-        """Steps 3 and 4 or, if an engine does those for the inputs `spared`, step 3 for the rest."""
+        """Steps 3 and 4 or, if an engine does those for the inputs `spared`, step 3 for others."""
         for name in sizes.sparse:
             if not spared or name not in spared:
                 feeds = feeds | {name: as_array(name, feeds[name])}

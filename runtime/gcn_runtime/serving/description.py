@@ -16,7 +16,7 @@ def as_dict(contract: Contract) -> dict[str, Any]:
     return {**asdict(contract), "self_tests": len(contract.self_tests)}
 
 
-def as_text(contract: Contract) -> str:
+def as_text(contract: Contract, engine: str) -> str:
     facts = {
         "Inputs": "\n".join(f"{spec}  ({spec.role}{_values(spec)})" for spec in contract.inputs),
         "Outputs": "\n".join(map(str, contract.outputs)),
@@ -34,6 +34,7 @@ def as_text(contract: Contract) -> str:
         "Classes": ", ".join(contract.classes),
         "Weights": contract.weights_hash and f"SHA-256 {contract.weights_hash}",
         "Tuned for": contract.target,
+        "Engine": engine,
         "Operators": ", ".join(contract.operators),
         "Versions": ", ".join(
             [f"format {contract.format}", *map(" ".join, contract.versions.items())]

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from gcn_runtime.contract import PLAN_KEY, Array, Feeds
 from gcn_runtime.engines.cores import usable_cores
-from gcn_runtime.engines.failures import run_failure
 from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.onnx_runtime import Engine
-from gcn_runtime.errors import InputError, OutOfMemoryError
+from gcn_runtime.errors import InputError
 from gcn_runtime.extras import optional_imports
+from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
 from gcn_runtime.inputs.intake import Intake, Sizes
 
 if TYPE_CHECKING:
     from gcn_runtime.engines.fused.engine import FusedEngine
 
-ENGINES = ("auto", "onnx", "fused")
+EngineName = Literal["auto", "onnx", "fused"]
+
 FUSED_FROM = 512
 """The nodes or edges from which "auto" takes the fused engine."""
+WORTH_STARTING_FOR = 2**24
+"""The numbers in an input from which one call alone wins back the second that starting it takes."""
 NEVER = 2**62
 
 
@@ -36,22 +40,34 @@ class Prepared:
     inputs: Feeds
     values: dict[str, Any]
 
+    def fits(self, feeds: Feeds, sizes: Sizes) -> bool:
+        pairs = [(array, feeds[name]) for name, array in self.inputs.items()]
+        is_same = self.sizes.lengths == sizes.lengths
+        return is_same and all(old is new or (old == new).all() for old, new in pairs)
+
 
 class Router:
-    """Checks bound inputs and runs them.
+    """Checks bound inputs, and runs them on the file's own `operators` or on the fused engine.
 
     Attributes:
-        fused_from: The length of its longest axis from which an input goes to the fused engine.
-        note: Why none does, if that is so.
+        last_engine: The engine that gave the latest answer.
     """
 
     def __init__(
-        self, model: bytes, operators: Engine, intake: Intake, engine: str, threads: int | None
+        self,
+        model: bytes,
+        operators: Engine,
+        intake: Intake,
+        engine: EngineName,
+        threads: int | None,
     ) -> None:
-        if engine not in ENGINES:
+        if engine not in get_args(EngineName):
             raise InputError(f"The engine must be auto, onnx or fused, not {engine!r}.")
         if engine == "fused" and operators.gpu is not None:
             raise InputError('The fused engine runs on the CPU. For a GPU, leave engine="auto".')
+        if engine == "fused":
+            with optional_imports():
+                import_module("gcn_runtime.engines.fused.engine")
         self._model, self._operators, self._intake, self._threads = (
             model,
             operators,
@@ -59,74 +75,85 @@ class Router:
             threads,
         )
         self._fused: FusedEngine | None = None
-        self.note = _why_not_fused(operators, engine)
-        self.fused_from = NEVER if self.note else FUSED_FROM if engine == "auto" else 0
-        if engine == "fused":
-            with optional_imports():
-                import numba  # noqa: F401
+        self._obstacle = _obstacle(operators, engine)
+        self._least_length = NEVER if self._obstacle else FUSED_FROM if engine == "auto" else 0
+        self._least_numbers = 0
+        self.last_engine = "onnx"
 
-            self.fused()
+    def expect_one_call(self) -> None:
+        """Under "auto", start the fused engine only for an input that pays for that at once."""
+        self._least_numbers = WORTH_STARTING_FOR if self._least_length else 0
 
-    def fused(self) -> FusedEngine | None:
-        """The fused engine, if it can be used. Starting it takes a second, so that is put off."""
-        if self._fused is None and not self.note:
-            try:
-                from gcn_runtime.engines.fused.engine import FusedEngine
-
-                self._fused = FusedEngine(
-                    self._model, self._threads or usable_cores() or os.cpu_count() or 1
-                )
-            except (Unfit, ImportError) as reason:
-                self.note, self.fused_from = str(reason), NEVER
-        return self._fused
+    def obstacle(self) -> str:
+        """Why the fused engine gets no input, if that is so. Finding out does not start it."""
+        if not (self._obstacle or self._fused):
+            with self._noting_obstacles():
+                import_module("gcn_runtime.engines.fused.plan").opened(self._model)
+        return self._obstacle
 
     def described(self) -> str:
-        if not self.fused():
-            return f"The file's own operators run, because {self.note}."
-        if not self.fused_from:
-            return "The fused engine runs."
-        return f"The fused engine runs from {self.fused_from:,} nodes or edges on."
+        if self.obstacle():
+            return f"onnx, because {self._obstacle}"
+        return (
+            f"fused, or onnx below {self._least_length} nodes and edges"
+            if self._least_length
+            else "fused"
+        )
+
+    def fused(self) -> FusedEngine | None:
+        if not (self._obstacle or self._fused):
+            with self._noting_obstacles():
+                from gcn_runtime.engines.fused.engine import FusedEngine
+
+                threads = self._threads or usable_cores() or os.cpu_count() or 1
+                self._fused = FusedEngine(self._model, threads)
+        return self._fused
 
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
-        if sizes.longest >= self.fused_from and (fused := self.fused()):
-            try:
-                return self._run_fused(fused, given, feeds, sizes)
-            except (Unfit, InputError):
-                pass  # The usual checks name the fault, or the file's operators can take the input.
-            except OutOfMemoryError:
-                raise
-            except MemoryError as error:
-                raise run_failure(error, "cpu") from None
+        if sizes.longest >= self._least_length and sizes.numbers >= self._least_numbers:
+            # After a refusal, the usual checks name the fault, or the operators can take the input.
+            with suppress(Unfit, InputError):
+                return self._run_fused(given, feeds, sizes)
+        self.last_engine = "onnx"
         return self._operators.run(self._intake.checked(given, feeds, sizes))
 
-    def _run_fused(
-        self, fused: FusedEngine, given: dict[str, Any], feeds: Feeds, sizes: Sizes
-    ) -> list[Array]:
+    def _run_fused(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> list[Array]:
+        if (fused := self.fused()) is None:
+            raise Unfit
         graph = given.graph if type(given) is Bound else None
         kept = None if graph is None else graph.prepared.get(fused)
-        if kept is not None and _is_current(kept, feeds, sizes):
+        if kept is not None and kept.fits(feeds, sizes):
             feeds = self._intake.checked(given, feeds, sizes, fused.checked | fused.of_the_graph)
-            return fused.run(feeds, kept.values)
-        feeds = self._intake.checked(given, feeds, sizes, fused.checked)
-        if graph is None:
-            return fused.run(feeds, fused.prepare(feeds))
-        # Only the graph's edges are frozen. Its weights can be changed, so they are compared.
-        own = {
-            n: a if (a := feeds[n]) is graph.edge_index else a.copy() for n in fused.of_the_graph
-        }
-        graph.prepared[fused] = kept = Prepared(sizes, own, fused.prepare(feeds | own))
-        return fused.run(feeds, kept.values)
+            values = kept.values
+        else:
+            feeds = self._intake.checked(given, feeds, sizes, fused.checked)
+            values = (
+                fused.prepare(feeds) if graph is None else _kept_with(graph, fused, feeds, sizes)
+            )
+        outputs, self.last_engine = fused.run(feeds, values), "fused"
+        return outputs
+
+    @contextmanager
+    def _noting_obstacles(self) -> Iterator[None]:
+        try:
+            yield
+        except (Unfit, InputError, ImportError) as error:
+            self._obstacle = (
+                str(error) or "the fused engine cannot take the graph that the file holds"
+            )
+            self._least_length = NEVER
 
 
-def _is_current(kept: Prepared, feeds: Feeds, sizes: Sizes) -> bool:
-    return kept.sizes.lengths == sizes.lengths and all(
-        array is feeds[name] or np.array_equal(array, feeds[name])
-        for name, array in kept.inputs.items()
-    )
+def _kept_with(graph: Graph, fused: FusedEngine, feeds: Feeds, sizes: Sizes) -> dict[str, Any]:
+    """Only a graph's edges are frozen. Its weights can change, so a copy is kept to compare."""
+    arrays = {name: feeds[name] for name in fused.of_the_graph}
+    own = {name: a if a is graph.edge_index else a.copy() for name, a in arrays.items()}
+    graph.prepared[fused] = kept = Prepared(sizes, own, fused.prepare(feeds | own))
+    return kept.values
 
 
-def _why_not_fused(operators: Engine, engine: str) -> str:
+def _obstacle(operators: Engine, engine: str) -> str:
     if engine == "onnx":
         return "that was asked for"
     if operators.gpu is not None:

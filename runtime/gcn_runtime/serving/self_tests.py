@@ -1,15 +1,24 @@
 """The cases embedded in a file: recording what PyTorch gave, and replaying it without torch."""
 
+from __future__ import annotations
+
 import base64
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gcn_runtime.contract import Array, Contract, Expectation, Feeds, SelfTestCase
+from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError
 from gcn_runtime.serving.synthetic import draw_inputs, lengths_for
+
+if TYPE_CHECKING:
+    from gcn_runtime.engines.fused.engine import FusedEngine
 
 SAMPLE_SIZE = 160
 MAX_ELEMENTS = 2**28
@@ -29,6 +38,7 @@ class SelfTest:
 
     device: str
     cases: tuple[CaseResult, ...]
+    engines: tuple[str, ...]
 
     @property
     def passed(self) -> bool:
@@ -76,26 +86,47 @@ def _decoded(text: str) -> Array:
     return np.frombuffer(base64.b64decode(text), "<f4")
 
 
-def replay(contract: Contract, engine: Engine) -> SelfTest:
+def replay(contract: Contract, engine: Engine, fused: FusedEngine | None) -> SelfTest:
+    runs: dict[str, Callable[[Feeds], list[Array]]] = {"onnx": engine.run}
+    if fused is not None:
+        runs["fused"] = partial(_run_fused, engine, fused)
     try:
-        results = tuple(_replay(contract, case, engine) for case in contract.self_tests)
+        results = tuple(_replay(contract, case, runs) for case in contract.self_tests)
     except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
         raise ModelFileError(f"A self-test case in the file is damaged: {error}") from None
-    return SelfTest(engine.device, results)
+    return SelfTest(engine.device, results, tuple(runs))
 
 
-def _replay(contract: Contract, case: SelfTestCase, engine: Engine) -> CaseResult:
-    def result(passed: bool, detail: str) -> CaseResult:
-        return CaseResult(case.nodes, case.edges, passed, detail)
-
+def _run_fused(engine: Engine, fused: FusedEngine, feeds: Feeds) -> list[Array]:
     try:
-        outputs = engine.run(case_inputs(contract, case))[: -1 if contract.checks else None]
+        return fused.run(feeds, fused.prepare(feeds))
+    except (Unfit, InputError):  # A call would go to the file's operators too.
+        return engine.run(feeds)
+
+
+def _replay(
+    contract: Contract, case: SelfTestCase, runs: dict[str, Callable[[Feeds], list[Array]]]
+) -> CaseResult:
+    feeds = case_inputs(contract, case)
+    verdicts = {name: _verdict(contract, case, partial(run, feeds)) for name, run in runs.items()}
+    details = [
+        f"{text} ({name})" if len(runs) > 1 else text for name, (_, text) in verdicts.items()
+    ]
+    passed = all(passed for passed, _ in verdicts.values())
+    return CaseResult(case.nodes, case.edges, passed, "; ".join(details))
+
+
+def _verdict(
+    contract: Contract, case: SelfTestCase, run: Callable[[], list[Array]]
+) -> tuple[bool, str]:
+    try:
+        outputs = run()[: -1 if contract.checks else None]
     except InputError as refusal:
-        return result(False, str(refusal))
+        return False, str(refusal)
     largest = 0.0
     for output, expected in zip(outputs, case.outputs, strict=True):
         if output.shape != expected.shape:
-            return result(False, f"shape {output.shape}, expected {expected.shape}")
+            return False, f"shape {output.shape}, expected {expected.shape}"
         got, wanted = sample(output), _decoded(expected.values)
         differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
         errors = np.abs(got[differs] - wanted[differs])
@@ -104,6 +135,6 @@ def _replay(contract: Contract, case: SelfTestCase, engine: Engine) -> CaseResul
         )
         for error, limit in np.broadcast(errors, allowed):
             if not error <= limit:
-                return result(False, f"error {error:.1e}, allowed {limit:.1e}")
+                return False, f"error {error:.1e}, allowed {limit:.1e}"
         largest = max(largest, float(errors.max(initial=0)))
-    return result(True, f"error {largest:.1e}")
+    return True, f"error {largest:.1e}"

@@ -5,7 +5,6 @@ Where the blocks start never depends on the number of threads, and so neither do
 
 import math
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,8 +15,10 @@ import numpy as np
 
 from gcn_runtime.contract import Array
 
+NO_VECTOR, NO_MATRIX = np.empty(0, np.float32), np.empty((0, 0), np.float32)
+"""What a kernel gets for an input that is left out."""
 LINE_BYTES = 64
-LEAST_ALIGNED = 2**13
+LEAST_ALIGNED = 2**12
 BLOCK_FLOATS = 2**17
 """About how many numbers the widest value of a block holds."""
 LEAST_BLOCK_ROWS = 256
@@ -26,16 +27,16 @@ SHARED_WORK = 2**22
 """The multiplications that make it worth waking another thread."""
 
 
-class Rows(ABC):
+class Rows:
     """A tensor of which any block of rows is computed when it is asked for."""
 
     shape: tuple[int, ...]
     work: int
     """About how many multiplications all rows take."""
 
-    @abstractmethod
     def fill(self, start: int, out: Array) -> None:
         """Write the rows from `start` on into the matrix `out`."""
+        raise NotImplementedError
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -47,14 +48,16 @@ class Rows(ABC):
 
     def whole(self, threads: int) -> Array:
         out = aligned((len(self), math.prod(self.shape[1:])))
-        parts = min(self.work // SHARED_WORK, MOST_PARTS) or 1
-        blocks = even_blocks(len(out), math.ceil(len(out) / parts))
-        share(lambda rows: self.fill(rows.start, out[rows]), blocks, threads)
+        if (parts := min(self.work // SHARED_WORK, MOST_PARTS)) > 1:
+            blocks = even_blocks(len(out), math.ceil(len(out) / parts))
+            share(lambda rows: self.fill(rows.start, out[rows]), blocks, threads)
+        else:
+            self.fill(0, out)
         return out.reshape(self.shape)
 
 
 def aligned(shape: tuple[int, ...]) -> Array:
-    """An empty array that starts a cache line, so that a row of 16 floats costs one miss, not two."""
+    """An empty array that starts a cache line, so that a row of 16 floats is one miss, not two."""
     if (size := math.prod(shape)) < LEAST_ALIGNED:
         return np.empty(shape, np.float32)
     room = np.empty(size + LINE_BYTES // 4, np.float32)

@@ -29,7 +29,7 @@ def kernel(make: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
     @cache
     def compiled(*constants: object) -> Any:
         source = make(*constants)
-        # A file of its own for each variant: processes that add to one index can mix up its entries.
+        # A file for each variant: processes that add to one index can mix up its entries.
         source.__qualname__ = "_".join(map(str, [make.__name__, *constants]))
         kinds = [each.annotation for each in inspect.signature(source).parameters.values()]
         signatures = [tuple(_SCALARS.get(kind, kind) for kind in kinds)]

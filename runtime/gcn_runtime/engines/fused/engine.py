@@ -9,9 +9,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from gcn_runtime.contract import Array
-from gcn_runtime.engines.fused import attention, features, grouping, lists, reducing, stages
+from gcn_runtime.engines.failures import run_failure
+from gcn_runtime.engines.fused import attention, features, grouping, linear, lists, reducing, stages
 from gcn_runtime.engines.fused.blocks import Rows
-from gcn_runtime.engines.fused.plan import CHECKED, OF_THE_GRAPH, plan_in
+from gcn_runtime.engines.fused.plan import CHECKED, OF_THE_GRAPH, opened
+from gcn_runtime.errors import OutOfMemoryError
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "Stage": lambda *values, stage: stage(*values),
@@ -30,7 +32,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Entries": features.entries,
     "RowSums": features.row_sums,
     "ScaleRows": features.scale_rows,
-    "Product": features.product,
+    "Product": features.Product,
+    "Weight": linear.Weight,
+    "Linear": linear.Linear,
+    "View": lists.view,
 }
 
 Values = dict[str, Any]
@@ -49,11 +54,10 @@ class Step:
 
 
 class FusedEngine:
-    """Raises `Unfit` if the plan of the file `model` must not be used."""
+    """Runs the plan of a file. `of_the_graph` and `checked` name inputs, as `plan.py` says."""
 
     def __init__(self, model: bytes, threads: int) -> None:
-        file = onnx.load_model_from_string(model)
-        plan, self._threads = plan_in(file), threads
+        (file, plan), self._threads = opened(model), threads
         notes = {
             entry.key: set(filter(None, entry.value.split(","))) for entry in plan.metadata_props
         }
@@ -87,7 +91,7 @@ class FusedEngine:
         self._kept = read_on_call & settled - inputs
 
     def prepare(self, feeds: Mapping[str, Any]) -> Values:
-        """What `run` needs that depends only on the graph, and on the shapes of the other inputs."""
+        """What `run` needs that depends only on the graph and the other inputs' shapes."""
         values = self._run(self._for_graph, {**self._constants, **feeds})
         return {name: values[name] for name in self._kept}
 
@@ -97,11 +101,16 @@ class FusedEngine:
 
     def _run(self, steps: list[Step], values: Values) -> Values:
         for step in steps:
-            result = step.run(*[values[name] for name in step.inputs])
+            try:
+                result = step.run(*[values[name] for name in step.inputs])
+                if isinstance(result, Rows) and not step.in_blocks:
+                    result = result.whole(self._threads)
+            except OutOfMemoryError:
+                raise
+            except MemoryError as error:
+                raise run_failure(error, "cpu") from None
             if type(result) is list:
                 values.update(zip(step.outputs, result, strict=True))
-            elif isinstance(result, Rows) and not step.in_blocks:
-                values[step.outputs[0]] = result.whole(self._threads)
             else:
                 values[step.outputs[0]] = result
             del result
@@ -124,7 +133,7 @@ class FusedEngine:
             list(node.input),
             list(node.output),
             in_blocks,
-            node.op_type in ("Row", "Compress", "Coalesce"),
+            node.op_type in ("Row", "View", "Compress", "Coalesce"),
         )
 
 

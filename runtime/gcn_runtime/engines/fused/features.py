@@ -1,4 +1,4 @@
-"""The product of wide features with a weight. If most are zero, it is an aggregation of its rows."""
+"""Wide features times a weight. If most are zero, that is an aggregation of the weight's rows."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import require
+from gcn_runtime.engines.fused.blocks import Rows
 from gcn_runtime.engines.fused.compiling import Matrix, NewFloats, NewIds, kernel
 from gcn_runtime.engines.fused.grouping import AHEAD, END_OF_IDS, Edges, degrees
 from gcn_runtime.engines.fused.lanes import load, lowest_bit, nonzero_bits
+from gcn_runtime.engines.fused.linear import Linear, Weight
 from gcn_runtime.engines.fused.reducing import Reduction
-from gcn_runtime.engines.fused.stages import Stage
 from gcn_runtime.graph.arrays import are_below, is_finite
 
 RUN = 64
@@ -88,10 +89,22 @@ def scale_rows(x: Entries | Array, scale: Array, *, divide: bool = False) -> Ent
         return edges, apply(values, scale.repeat(np.diff(edges.begins)))
 
 
-def product(x: Entries | Array, weight: Array, bias: Array | None = None, *, stage: Stage) -> Array:
+class Product(Rows):
     """`x @ weight + bias`. It checks that `x` is finite, which saves a pass over it."""
-    if isinstance(x, tuple):
-        return Reduction(x[0], weight, x[1], bias=bias).whole(stage.threads)
-    (result,) = stage(x, weight, *([] if bias is None else [bias]))
-    require(is_finite(result) or is_finite(x))  # A NaN or an infinity spreads over its row.
-    return result
+
+    def __init__(self, x: Entries | Array, weight: Weight, bias: Array | None = None) -> None:
+        self._x = x
+        is_sparse = isinstance(x, tuple)
+        self._rows = (
+            Reduction(x[0], weight.rows, x[1], bias=bias) if is_sparse else Linear(x, weight, bias)
+        )
+        self.shape, self.work = self._rows.shape, self._rows.work
+
+    def fill(self, start: int, out: Array) -> None:
+        self._rows.fill(start, out)
+        # A NaN or an infinity in `x` spreads over its row.
+        require(
+            isinstance(self._x, tuple)
+            or is_finite(out)
+            or is_finite(self._x[start : start + len(out)])
+        )

@@ -7,7 +7,9 @@ import numpy as np
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import require
+from gcn_runtime.engines.fused.blocks import NO_VECTOR
 from gcn_runtime.engines.fused.compiling import Floats, Ids, Longs, NewFloats, NewIds, kernel
+from gcn_runtime.engines.fused.lanes import prefetch
 
 AHEAD = 16
 """How many edges ahead a kernel fetches rows. Lists of ids are padded by as many."""
@@ -96,6 +98,11 @@ def _place() -> Any:
     ) -> None:
         rows, count, kept = np.uint64(len(cursors) - 1), cursors[-1], 0
         for edge in range(len(target) + (len(cursors) - 1) * add_loops):
+            later = np.uint64(target[edge + AHEAD]) if edge + AHEAD < len(target) else rows
+            if later < rows:
+                prefetch(sources, cursors[later], 0)
+                if len(positions):
+                    prefetch(positions, cursors[later], 0)
             if edge < len(target):
                 i, j = np.uint64(target[edge]), np.uint64(source[edge])
                 if drop_loops and i == j:
@@ -162,8 +169,5 @@ def _sum() -> Any:
     return run
 
 
-_EMPTY = np.empty(0, np.float32)
-
-
 def _or_empty(vector: Array | None) -> Array:
-    return _EMPTY if vector is None else np.ascontiguousarray(vector)
+    return NO_VECTOR if vector is None else np.ascontiguousarray(vector)

@@ -56,6 +56,70 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     return types.void(matrix, types.intp, types.intp, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def load_some(_: Any, matrix: Any, row: Any, column: Any, count: Any, present: Any) -> Any:
+    """`load`, with zeros in the lanes from `present` on, whose memory is not touched."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(_FLOAT, count.literal_value)
+        address, mask = (
+            _address(context, builder, matrix, values, vector),
+            _mask(builder, vector, values[4]),
+        )
+        return _call(
+            builder,
+            f"masked.load.v{vector.count}f32.p0",
+            vector,
+            address,
+            _INT(4),
+            mask,
+            vector(None),
+        )
+
+    return Lanes(count.literal_value)(matrix, types.intp, types.intp, count, types.int32), emit
+
+
+@intrinsic
+def store_some(_: Any, matrix: Any, row: Any, column: Any, lanes: Any, present: Any) -> Any:
+    """`store` for the lanes below `present`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector, present = values[3:]
+        address = _address(context, builder, matrix, values, vector.type)
+        with builder.if_else(builder.icmp_signed("<", present, _INT(lanes.count))) as (some, every):
+            with some:  # Slow on some processors.
+                name, mask = (
+                    f"masked.store.v{lanes.count}f32.p0",
+                    _mask(builder, vector.type, present),
+                )
+                _call(builder, name, ir.VoidType(), vector, address, _INT(4), mask)
+            with every:
+                builder.store(vector, address, align=4)
+
+    return types.void(matrix, types.intp, types.intp, lanes, types.int32), emit
+
+
+@intrinsic(prefer_literal=True)
+def spread(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    """`count` copies of `matrix[row, column]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        number = builder.load(_address(context, builder, matrix, values, _FLOAT))
+        return _repeated(builder, number, count.literal_value)
+
+    return Lanes(count.literal_value)(matrix, types.intp, types.intp, count), emit
+
+
+@intrinsic
+def at_least(_: Any, floor: Any, lanes: Any) -> Any:
+    """`larger`, in one instruction, for a `floor` that is no NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return lanes(lanes, lanes), emit
+
+
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start to fetch the cache line of `matrix[row, column]`. No address can make it fail."""
@@ -73,10 +137,7 @@ def splat(_: Any, number: Any, count: Any) -> Any:
     """`count` copies of the number."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        empty = ir.VectorType(_FLOAT, count.literal_value)(ir.Undefined)
-        zeros = ir.VectorType(_INT, count.literal_value)(None)
-        first = builder.insert_element(empty, values[0], _INT(0))
-        return builder.shuffle_vector(first, empty, zeros)
+        return _repeated(builder, values[0], count.literal_value)
 
     return Lanes(count.literal_value)(types.float32, count), emit
 
@@ -104,6 +165,17 @@ def nonzero_bits(_: Any, lanes: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(bits), lambda _, builder, __, values: builder.cttz(*values, cgutils.true_bit)
+
+
+def _repeated(builder: Any, number: Any, count: int) -> Any:
+    empty = ir.VectorType(number.type, count)(ir.Undefined)
+    first = builder.insert_element(empty, number, _INT(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT, count)(None))
+
+
+def _mask(builder: Any, vector: Any, present: Any) -> Any:
+    places = ir.VectorType(_INT, vector.count)(list(range(vector.count)))
+    return builder.icmp_signed("<", places, _repeated(builder, present, vector.count))
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:

@@ -19,6 +19,10 @@ def row(matrix: Array, *, number: int) -> Array:
     return matrix[number]  # type: ignore[no-any-return]
 
 
+def view(values: Array, *, row: list[int]) -> Array:
+    return values.reshape(len(values), *row)
+
+
 def compress(values: Array, mask: Array, *, axis: int) -> Array:
     """Most masks drop self-loops, of which most graphs have none."""
     require(mask.shape == (values.shape[axis],))

@@ -29,16 +29,17 @@ def attach(file: onnx.ModelProto, plan: onnx.ModelProto) -> None:
     file.metadata_props.add(key=PLAN_KEY, value=f"{VERSION}:{_seal(file, packed)}:{packed}")
 
 
-def plan_in(file: onnx.ModelProto) -> onnx.ModelProto:
-    """Raises `Unfit` with the reason if the file's plan must not be used."""
+def opened(model: bytes) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+    """A file and its plan. Raises `Unfit`, with the reason, if the plan must not be used."""
+    file = onnx.load_model_from_string(model)
     text = next(entry.value for entry in file.metadata_props if entry.key == PLAN_KEY)
     version, _, rest = text.partition(":")
     seal, _, packed = rest.partition(":")
     if version != str(VERSION):
-        raise Unfit("another release wrote the file's plan; export the model again")
+        raise Unfit("the file's plan is damaged, or from a later release")
     if seal != _seal(file, packed):
         raise Unfit("the file was changed after its export, so its plan may be stale")
-    return onnx.load_model_from_string(zlib.decompress(base64.b64decode(packed)))
+    return file, onnx.load_model_from_string(zlib.decompress(base64.b64decode(packed)))
 
 
 def _seal(file: onnx.ModelProto, packed: str) -> str:

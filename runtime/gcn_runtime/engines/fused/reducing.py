@@ -1,7 +1,6 @@
 """The aggregation itself: gather, weigh, reduce and finish each row, without storing a message."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -11,20 +10,27 @@ import numpy as np
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import require
-from gcn_runtime.engines.fused.blocks import Rows, rows_in_block
+from gcn_runtime.engines.fused.blocks import NO_MATRIX, NO_VECTOR, Rows, rows_in_block
 from gcn_runtime.engines.fused.compiling import Floats, Ids, Matrix, NewMatrix, kernel
 from gcn_runtime.engines.fused.grouping import AHEAD, Edges
-from gcn_runtime.engines.fused.lanes import LINE, larger, load, prefetch, smaller, splat, store
+from gcn_runtime.engines.fused.lanes import (
+    LINE,
+    at_least,
+    larger,
+    load,
+    prefetch,
+    smaller,
+    splat,
+    store,
+)
 
-LANES = (1, 2, 4, 8, 16, 24, 32)
+LANES = (1, 2, 4, 8, 16, 32)
 """A kernel sums two runs of this many columns. They may overlap, so these few serve all widths."""
 NEUTRAL = {"add": 0.0, "max": -math.inf, "min": math.inf}
 EDGE_WORK = 64  # What an edge costs beyond its columns, in multiplications.
 
-_NO_VECTOR, _NO_MATRIX = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 
-
-class PerEdge(ABC):
+class PerEdge:
     """Rows for each edge, which are computed for one block of a node's edges at a time."""
 
     edges: Edges
@@ -32,9 +38,9 @@ class PerEdge(ABC):
     """The most numbers that an edge has on the way."""
     row: tuple[int, ...]
 
-    @abstractmethod
     def of(self, start: int, stop: int) -> Array:
         """Those of the edges into the rows `start` to `stop`, in grouped order."""
+        raise NotImplementedError
 
 
 class Reduction(Rows):
@@ -85,8 +91,8 @@ class Reduction(Rows):
         self._finish = (
             _for_rows(own, rows),
             _for_rows(scale, rows),
-            _NO_MATRIX if bias is None else np.ascontiguousarray(bias).reshape(1, width),
-            _NO_MATRIX if addend is None else np.ascontiguousarray(addend).reshape(rows, width),
+            NO_MATRIX if bias is None else np.ascontiguousarray(bias).reshape(1, width),
+            NO_MATRIX if addend is None else np.ascontiguousarray(addend).reshape(rows, width),
             relu,
             0.0 if zero_if_empty else NEUTRAL[reduce],
         )
@@ -104,7 +110,7 @@ class Reduction(Rows):
             if isinstance(weights, PerEdge):
                 weights = weights.of(first, stop)
             else:
-                weights = _NO_MATRIX if weights is None else weights[edge:]
+                weights = NO_MATRIX if weights is None else weights[edge:]
             part = out[first - start : stop - start]
             self._kernel(begins, sources, weights, x, self._span, first, *self._finish, part)
 
@@ -126,7 +132,7 @@ def _span_and_lanes(width: int) -> tuple[int, int]:
 
 def _for_rows(factor: Array | None, rows: int) -> Array:
     if factor is None:
-        return _NO_VECTOR
+        return NO_VECTOR
     require(factor.ndim <= 1 and factor.size in (1, rows))
     return np.ascontiguousarray(factor) if factor.size == rows else np.full(rows, factor)
 
@@ -186,7 +192,7 @@ def _reduce(reduce: str, lanes: int) -> Any:
                 if len(addend):
                     a, b = a + load(addend, i, left, lanes), b + load(addend, i, right, lanes)
                 if relu:
-                    a, b = larger(a, splat(0.0, lanes)), larger(b, splat(0.0, lanes))
+                    a, b = at_least(splat(0.0, lanes), a), at_least(splat(0.0, lanes), b)
                 store(out, row, left, a)
                 store(out, row, right, b)
                 column += span
