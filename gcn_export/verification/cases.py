@@ -218,6 +218,6 @@ def _named_feeds(subject: ModelUnderTest, number: int, graph: Any) -> tuple[str,
         )
     try:
         intake = Intake(subject.contract)
-        return name, intake.feeds(intake.binder.bind_one(graph), sort=False)
+        return name, intake.feeds(intake.binder.bind_one(graph))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None

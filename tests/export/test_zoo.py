@@ -51,6 +51,10 @@ def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     assert ("Loop" in session.contract.operators) == entry.tiled
     assert not session.contract.size_ranges
     assert_no_mask_can_be_empty(ir.load(path))
+    fused, operators = (gcn_runtime.load(path, engine=name) for name in ("fused", "onnx"))
     reference = without_caches(model)
     for nodes, edges in ((7, 12), (43, 8500), (701, 9000)):
-        assert_like_eager(session, reference, entry.inputs(nodes, edges), entry.prepare)
+        for each in (session, fused, operators):
+            assert_like_eager(each, reference, entry.inputs(nodes, edges), entry.prepare)
+        assert fused.router.last_engine == fused.engine_name
+    assert fused.engine_name == "fused" or not entry.tiled

@@ -108,7 +108,7 @@ def test_checking_read_only_arrays_copies_none(exported):
     edges.flags.writeable = weights.flags.writeable = False
     contract = exported("GCNConv weighted").session.contract
     tracemalloc.start()
-    Intake(contract).feeds({"x": X, "edge_index": edges, "edge_weight": weights}, sort=False)
+    Intake(contract).feeds({"x": X, "edge_index": edges, "edge_weight": weights})
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < weights.nbytes / 10

@@ -94,7 +94,7 @@ def test_the_self_test_holds_each_value_to_its_own_tolerance():
     )
     for error, passes in ((1e-6, True), (1e-2, False)):
         engine = SimpleNamespace(device="cpu", run=lambda _, by=error: [expected + by])
-        assert replay(contract, engine).passed == passes
+        assert replay(contract, engine, None).passed == passes
 
 
 JSON = st.recursive(
