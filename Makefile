@@ -96,5 +96,5 @@ build/aarch64/.ready:
 	$(CONDA) $(CURDIR)/$(@D)/qemu "qemu-execve-aarch64>=10"
 	$(CONDA) $(CURDIR)/$(@D)/python --platform linux-aarch64 --no-pyc python=3.11 libstdcxx
 	$(BIN)/pip install --quiet --target $(@D)/site --python-version 3.11 --only-binary :all: \
-		--platform manylinux_2_28_aarch64 onnxruntime click
+		--platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 onnxruntime click numba onnx
 	touch $@

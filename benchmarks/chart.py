@@ -16,7 +16,7 @@ def draw(rows, path):
         panels, (False, True), ("New graph each call", "Fixed graph"), strict=True
     ):
         shown = [row for row in reversed(rows) if row["fixed"] == fixed and row["threads"] == 1]
-        ratios = [row["ratio"] for row in shown]
+        ratios = [row["ratios"]["ours"] for row in shown]
         colours = ["#0b5cad" if ratio >= 1 else "#b3261e" for ratio in ratios]
         bars = panel.barh(
             [row["case"] for row in shown], [ratio - 1 for ratio in ratios], left=1, color=colours
@@ -26,10 +26,10 @@ def draw(rows, path):
         panel.set(
             title=title,
             xscale="log",
-            xlim=(0.12, 9),
+            xlim=(0.7, 40),
             xlabel="fastest peer's time / ours, one thread",
         )
-        panel.set_xticks([0.25, 0.5, 1, 2, 4], ["0.25", "0.5", "1", "2", "4"])
+        panel.set_xticks([1, 2, 4, 8, 16], ["1", "2", "4", "8", "16"])
         panel.xaxis.set_minor_locator(ticker.NullLocator())
     figure.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
 

@@ -1,7 +1,9 @@
 """The public data, the PyG model and the timer that the benchmarks and the tests share."""
 
 import atexit
+import ctypes
 import os
+import platform
 import shutil
 import statistics
 import tempfile
@@ -19,6 +21,14 @@ import gcn_runtime
 
 SLOW_SECONDS = 0.7  # A contender this slow gets two rounds only.
 DATA = Path(os.environ.get("GCN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def keep_memory():
+    """Have glibc keep what is freed. Page faults on fresh tensors can double PyG's time."""
+    trim_threshold, mmap_threshold = -1, -3
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((trim_threshold, 2**31 - 1), (mmap_threshold, 2**30)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 @cache

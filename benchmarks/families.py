@@ -15,7 +15,16 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 import gcn_export
 import gcn_runtime
-from benchmarks.common import Pooled, dataset, plain_export, print_header, print_row, race, scratch
+from benchmarks.common import (
+    Pooled,
+    dataset,
+    keep_memory,
+    plain_export,
+    print_header,
+    print_row,
+    race,
+    scratch,
+)
 from tests import zoo
 
 WIDTHS = ((64, 64), (64, 8))
@@ -128,30 +137,40 @@ def assert_alike(got, expected):
 
 @torch.no_grad()
 def main(*only):
-    print_header("Milliseconds, one thread", "ours", "PyG", "plain export", "fastest peer / ours")
+    print_header(
+        "Milliseconds, one thread",
+        "ours",
+        "operators",
+        "PyG",
+        "plain export",
+        "fastest peer / ours",
+    )
     for name in (name for name in FAMILIES if not only or any(part in name for part in only)):
         model, is_fixed = FAMILIES[name]().eval(), "fixed" in name
         inputs = inputs_for(name, model)
         gcn_export.export(model, inputs, scratch() / "model.onnx", fixed_graph=is_fixed)
         arrays = tree_map(as_array, inputs)
-        session = gcn_runtime.load(scratch() / "model.onnx", threads=1)
-        calls = {"ours": partial(session, *arrays[is_fixed:]), "PyG": partial(model, *inputs)}
+        calls = {"PyG": partial(model, *inputs)}
+        for engine in ("auto", "onnx"):
+            session = gcn_runtime.load(scratch() / "model.onnx", threads=1, engine=engine)
+            calls[engine] = partial(session, *arrays[is_fixed:])
+            assert_alike(calls[engine](), calls["PyG"]())
         if is_fixed:  # PyG may propagate beforehand too.
             rows, (users, items) = model.get_embedding(inputs[0]), inputs[1]
             calls["PyG"] = lambda: (rows[users] * rows[items]).sum(1)  # noqa: B023
-        assert_alike(calls["ours"](), calls["PyG"]())
         with suppress(Exception), redirect_stderr(io.StringIO()):  # It fails on some families.
             plain = partial(plain_export(model, inputs, threads=1), *arrays)
             assert_alike(plain(), calls["PyG"]())
             calls["plain"] = plain
         times = race(calls, rounds=3)
-        ours = times.pop("ours")
+        ours, operators = times.pop("auto"), times.pop("onnx")
         ratio = f"{min(times.values()) / ours:.2f}x"
-        print_row(name, ours, times["PyG"], times.get("plain", "fails"), ratio)
+        print_row(name, ours, operators, times["PyG"], times.get("plain", "fails"), ratio)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
+    keep_memory()
     main(*sys.argv[1:])

@@ -28,6 +28,7 @@ from benchmarks.common import (
     Stack,
     dataset,
     edges_in,
+    keep_memory,
     print_header,
     print_row,
     pyg_root,
@@ -37,17 +38,20 @@ from benchmarks.common import (
 from gcn_export.cli.training import datasets, deployment, tasks
 from tests.molecules import VirtualNodeGCN, with_categories
 
+ENGINES = ("auto", "onnx")
 RANDOM = np.random.default_rng(0)
 
 
 def exported(model, example=None):
     example = example or (torch.randn(9, model.convs[0].in_channels), torch.randint(9, (2, 30)))
     gcn_export.export(model.eval(), example, scratch() / "model.onnx")
-    return gcn_runtime.load(scratch() / "model.onnx", threads=1)
+    return {
+        name: gcn_runtime.load(scratch() / "model.onnx", threads=1, engine=name) for name in ENGINES
+    }
 
 
 def queries():
-    session = exported(Stack(64, 64, 8))
+    sessions = exported(Stack(64, 64, 8))
     print_header(
         "Queries, 64-64-8, ms",
         "whole pass",
@@ -60,10 +64,10 @@ def queries():
         "1M nodes, 5M random edges": RANDOM.integers(10**6, size=(2, 5 * 10**6)),
         "Slashdot": edges_in("soc-Slashdot0902.txt.gz"),
     }
-    for name, edges in graphs.items():
+    for (name, edges), (engine, session) in itertools.product(graphs.items(), sessions.items()):
         graph = gcn_runtime.Graph(RANDOM.standard_normal((int(edges.max()) + 1, 64), "f4"), edges)
         whole, times = session(graph), []
-        for node in RANDOM.integers(graph.num_nodes, size=200):
+        for node in np.random.default_rng(1).integers(graph.num_nodes, size=200):
             start = time.perf_counter()
             answer = session.predict_nodes(graph, [node])
             times.append(1000 * (time.perf_counter() - start))
@@ -72,7 +76,7 @@ def queries():
             race({"": partial(session, graph)}, rounds=3)[""],
             np.percentile(times[1:], [50, 95]),
         )
-        print_row(name, full, times[0], median, slow, f"{full / median:,.0f}x")
+        print_row(f"{name}, {engine}", full, times[0], median, slow, f"{full / median:,.0f}x")
 
 
 def packs():
@@ -85,7 +89,7 @@ def packs():
 
 
 def race_packs(title, model, graphs, on_batch):
-    session = exported(model, Batch.from_data_list(graphs[:8]))
+    session, operators = exported(model, Batch.from_data_list(graphs[:8])).values()
 
     def in_pyg(size):
         return torch.cat([on_batch(batch) for batch in DataLoader(graphs, size)])
@@ -97,6 +101,7 @@ def race_packs(title, model, graphs, on_batch):
     calls = {
         "ours, from Graph": lambda: np.concatenate(list(session.predict_many(ours))),
         "ours, from Data": lambda: np.concatenate(list(session.predict_many(graphs))),
+        "ours, from Graph, onnx": lambda: np.concatenate(list(operators.predict_many(ours))),
         **{f"PyG, batches of {size}": partial(in_pyg, size) for size in (32, 128, 512, 4110)},
     }
     expected = in_pyg(512)
@@ -133,7 +138,9 @@ def large():
         np.savez(scratch() / "edges.npz", edge_index=RANDOM.integers(nodes, size=(2, 20 * nodes)))
         script = "from gcn_runtime.cli import main; main(standalone_mode=False)"
         words = "run model.onnx edges.npz --features x.npy -o scores.npy --threads 1"
-        print_row(f"{nodes:,} nodes, {20 * nodes:,} edges", *in_new_process(script, *words.split()))
+        for engine in ENGINES:
+            figures = in_new_process(script, *words.split(), "--engine", engine)
+            print_row(f"{nodes:,} nodes, {20 * nodes:,} edges, {engine}", *figures)
 
 
 def messages():
@@ -146,16 +153,22 @@ def messages():
     script = (
         "import numpy as np, gcn_runtime; random = np.random.default_rng(0)\n"
         "x, edges = random.random((50_000, 128), 'f4'), random.integers(50_000, size=(2, {}))\n"
-        "gcn_runtime.load('model.onnx', threads=1)(x, edges)"
+        "gcn_runtime.load('model.onnx', threads=1, engine={!r})(x, edges)"
     )
     for name, layer in layers.items():
         exported(layer, (torch.randn(9, 128), torch.randint(9, (2, 30))))
-        print_row(name, *(in_new_process(script.format(n))[1] for n in (500_000, 2_000_000)))
+        for engine in ENGINES:
+            peaks = (in_new_process(script.format(n, engine))[1] for n in (500_000, 2_000_000))
+            print_row(f"{name}, {engine}", *peaks)
 
 
 LOAD = "import numpy as np; x, edges = np.load('cora.npz').values()\n"
 FIRST_ANSWERS = {
-    "gcn_runtime": LOAD + "import gcn_runtime; gcn_runtime.load('model.onnx', threads=1)(x, edges)",
+    **{
+        f"gcn_runtime, {name}": LOAD
+        + f"from gcn_runtime import load; load('model.onnx', threads=1, engine={name!r})(x, edges)"
+        for name in ENGINES
+    },
     "PyG": LOAD
     + """import torch; from torch_geometric.nn import GCNConv
 convs = torch.nn.ModuleList([GCNConv(1433, 16), GCNConv(16, 7)])
@@ -281,6 +294,7 @@ def precision():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    keep_memory()
     every = queries, packs, large, messages, startup, readers, tables, graph_files, precision
     parts = {part.__name__: part for part in every}
     with torch.no_grad():

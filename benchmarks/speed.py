@@ -1,6 +1,7 @@
 """The runtime against every peer, on unmodified PyG models: python -m benchmarks.speed"""
 
 import copy
+import itertools
 import json
 import logging
 import statistics
@@ -19,6 +20,7 @@ from benchmarks.common import (
     Stack,
     dataset,
     edges_in,
+    keep_memory,
     plain_export,
     print_header,
     print_row,
@@ -54,10 +56,12 @@ CASES = (
     ("Slashdot", (16, 16, 16), True),
     ("Slashdot", (64, 64, 64, 8), False),
 )
+OURS = ("ours", "same Graph", "operators")
+"""The default engine; a default file on a `Graph` that it has met; and engine="onnx"."""
 PEERS = ("PyG edges", "PyG CSR", "compiled edges", "compiled CSR", "plain export")
 
 
-def contenders(model, inputs, fixed, threads, compiled):
+def contenders(model, inputs, files, fixed, threads, compiled):
     """Each starts from the same edge list; with a fixed graph, each may prepare as it likes."""
     x, edges, *weights = inputs
     arrays = [tensor.numpy() for tensor in inputs]
@@ -75,13 +79,18 @@ def contenders(model, inputs, fixed, threads, compiled):
     matrix = as_csr()
     on_edges, on_csr = prepared(edges, *weights), prepared(matrix)
     csr = (lambda: matrix) if fixed else as_csr
-    session = gcn_runtime.load(scratch() / "model.onnx", threads=threads)
+    load, given = partial(gcn_runtime.load, threads=threads), arrays[: 1 if fixed else None]
     calls = {
-        "ours": partial(session, *arrays[: 1 if fixed else None]),
+        "ours": partial(load(files[fixed]), *given),
+        "operators": partial(load(files[fixed], engine="onnx"), *given),
         "PyG edges": partial(on_edges, *inputs),
         "PyG CSR": lambda: on_csr(x, csr()),
         "plain export": partial(plain_export(on_edges, inputs, threads), *arrays),
     }
+    if fixed:
+        calls["same Graph"] = partial(load(files[False]), gcn_runtime.Graph(*arrays))
+    if threads > 1:
+        calls["ours on one"] = partial(load(files[fixed], threads=1), *given)
     if compiled:
         torch.compiler.reset()
         torch._dynamo.config.suppress_errors = True  # It trips over CSR; such frames run eagerly.
@@ -97,32 +106,41 @@ def dense_products(model, x, threads):
     return partial(plain_export(chain, [x], threads), x.numpy())
 
 
-def measure(graph, widths, weighted, fixed, thread_counts, compiled):
+def measure(graph, widths, weighted, settings, thread_counts, compiled):
     torch.manual_seed(0)
     edges, model = GRAPHS[graph](), Stack(*widths).eval()
     x = torch.randn(int(edges.max()) + 1, widths[0])
     inputs = [x, edges, *[torch.rand(edges.size(1)) + 0.1] * weighted]
-    gcn_export.export(model, tuple(inputs), scratch() / "model.onnx", fixed_graph=fixed)
-    for threads in thread_counts:
+    files = {fixed: scratch() / f"{fixed}.onnx" for fixed in {False, *settings}}
+    for fixed, path in files.items():
+        example = (
+            inputs if fixed else [x[:9], torch.randint(9, (2, 30)), *[torch.rand(30)] * weighted]
+        )
+        gcn_export.export(model, tuple(example), path, fixed_graph=fixed)
+    case, expected = f"{graph} {'-'.join(map(str, widths))}{' weighted' * weighted}", model(*inputs)
+    for fixed, threads in itertools.product(settings, thread_counts):
         torch.set_num_threads(threads)
-        calls, expected = contenders(model, inputs, fixed, threads, compiled), model(*inputs)
+        calls = contenders(model, inputs, files, fixed, threads, compiled)
         for name, call in calls.items():
             np.testing.assert_allclose(call(), expected, rtol=1e-3, atol=1e-4, err_msg=name)
         calls["dense products"] = dense_products(model, x, threads)
         times = race(calls, rounds=7, pause=0.05 * (threads > 1))
-        case = f"{graph} {'-'.join(map(str, widths))}{' weighted' * weighted}"
-        ratio = min(times[peer] for peer in PEERS if peer in times) / times["ours"]
-        click.echo(f"{case}, {threads} thread(s): {ratio:.2f}x", err=True)
-        yield {"case": case, "fixed": fixed, "threads": threads, "ratio": ratio, **times}
+        best = min(times[peer] for peer in PEERS if peer in times)
+        ratios = {name: best / times[name] for name in OURS if name in times}
+        click.echo(f"{case}, {fixed=}, {threads} thread(s): {ratios['ours']:.2f}x", err=True)
+        yield {"case": case, "fixed": fixed, "threads": threads, "ratios": ratios, **times}
 
 
 def show(rows):
-    columns = ["ours", *(peer for peer in PEERS if peer in rows[0]), "dense products"]
+    columns = [name for name in (*OURS, "ours on one", *PEERS, "dense products") if name in rows[0]]
     print_header("Milliseconds", *columns, "fastest peer / ours")
     for row in rows:
-        print_row(row["case"], *(row[name] for name in columns), f"{row['ratio']:.2f}x")
-    ratios = [row["ratio"] for row in rows]
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x")
+        print_row(row["case"], *(row[name] for name in columns), f"{row['ratios']['ours']:.2f}x")
+    print()
+    for name in rows[0]["ratios"]:
+        ratios = [row["ratios"][name] for row in rows]
+        mean = statistics.geometric_mean(ratios)
+        print(f"{name}: geometric mean {mean:.2f}x, worst {min(ratios):.2f}x")
 
 
 @click.command()
@@ -137,14 +155,12 @@ def show(rows):
 def main(only, setting, threads, compiled, save):
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    results = []
-    for fixed in (name == "fixed" for name in setting):
-        cases = [case for case in CASES if only in case[0]]
-        rows = [row for case in cases for row in measure(*case, fixed, threads, compiled)]
-        for count in threads:
-            print(f"\n## {'Fixed graph' if fixed else 'New graph each call'}, {count} thread(s)")
-            show([row for row in rows if row["threads"] == count])
-        results += rows
+    keep_memory()
+    settings, cases = [name == "fixed" for name in setting], [c for c in CASES if only in c[0]]
+    results = [row for case in cases for row in measure(*case, settings, threads, compiled)]
+    for fixed, count in itertools.product(settings, threads):
+        print(f"\n## {'Fixed graph' if fixed else 'New graph each call'}, {count} thread(s)")
+        show([row for row in results if (row["fixed"], row["threads"]) == (fixed, count)])
     if save:
         json.dump(results, save)
 

@@ -22,6 +22,11 @@ def made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:
     return node if node is not None and node.op_type in op_types else None
 
 
+def fed_by(node: ir.Node | None, *op_types: str) -> ir.Node | None:
+    """The node that produces the first input of `node`, if it is one of `op_types`."""
+    return None if node is None else made_by(node.inputs[0], *op_types)
+
+
 def operands(node: ir.Node) -> list[ir.Value]:
     return [value for value in node.inputs if value is not None]
 

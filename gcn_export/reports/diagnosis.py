@@ -79,6 +79,11 @@ def _of_failures(report: Results) -> Diagnosis:
             if report.is_export
             else "The file claims a shortcut that this model does not allow. Export it again.",
         )
+    if all(check.way == Check.FUSED for check in failures):
+        return Diagnosis(
+            "the file's own operators are right, but the fused engine is not",
+            f'This is a bug in gcn-export. engine="onnx" avoids it. {_REPORT_IT}',
+        )
     if not measured:
         return Diagnosis(
             f"on {failures[0].case!r}, {failures[0].reason}", "Replay that graph, as given below."

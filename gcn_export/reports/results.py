@@ -36,6 +36,7 @@ class Check:
     """One graph on one device."""
 
     AS_GIVEN: ClassVar = "the example, in float64"
+    FUSED: ClassVar = "on the fused engine"
     QUERIED: ClassVar = "through predict_nodes"
     PACKED: ClassVar = "through predict_many"
 

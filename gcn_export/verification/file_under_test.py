@@ -66,7 +66,7 @@ class FileUnderTest:
         whole = outputs_in(session(**feeds))
         yield "through gcn_runtime", self.matching.outputs(whole)
         if self._fused is not None:
-            yield "on the fused engine", self.matching.outputs(outputs_in(self._fused(**feeds)))
+            yield Check.FUSED, self.matching.outputs(outputs_in(self._fused(**feeds)))
         if session.contract.reach is not None:
             yield Check.QUERIED, self.matching.outputs(self._queried(feeds, whole, case.nodes or 1))
         if session.contract.packable and not case.repeated and self._companions:

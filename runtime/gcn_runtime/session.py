@@ -63,7 +63,7 @@ def load(
 class Session:
     """Call it like the model's `forward`, or with one graph. Threads may share it; it pickles.
 
-    `model` is the contents of a file, and `device`, `threads`, `tf32` and `engine` are as for `load`.
+    `model` is the contents of a file. `device`, `threads`, `tf32` and `engine` are as for `load`.
 
     Attributes:
         contract: What the file takes and gives, as `gcn-runtime info` shows it.

@@ -30,6 +30,7 @@ class Cases:
     ignores: dict = field(default_factory=dict)
     """Near misses of the pattern."""
     fixed_graph: bool = False
+    width: int = 4
     other_rewrites: int = 0
     """How many other nodes the rule does rewrite in each case that it `refuses`."""
 
@@ -39,11 +40,22 @@ class Stages:
     canonical: ir.Model
     aggregates: ir.Model
     lowered: ir.Model
+    plan: list
+    """The nodes of the fused engine's plan."""
 
     @property
     def last(self):
         """The last aggregation."""
         return Aggregate.all_in(self.aggregates.graph)[-1]
+
+    def steps(self, op_type, **attributes):
+        found = [node for node in self.plan if node.op_type == op_type]
+        return [node for node in found if attributes.keys() <= {a.name for a in node.attribute}]
+
+    @property
+    def staged(self):
+        """The standard operators of the plan."""
+        return Counter(n.op_type for step in self.plan for a in step.attribute for n in a.g.node)
 
     def branch(self, name):
         return ops(*(graph for graph in self.lowered.graphs() if graph.name == name))

@@ -2,6 +2,7 @@
 
 import logging
 import pkgutil
+from contextlib import suppress
 from importlib import import_module
 
 import numpy as np
@@ -17,11 +18,17 @@ from gcn_export.ir.rules import Rule, rule
 from gcn_export.passes import schedule
 from gcn_export.survey import read_signature
 from gcn_runtime import InputError
+from gcn_runtime.contract import PLAN_KEY
+from gcn_runtime.engines.fused import Unfit
+from gcn_runtime.engines.fused.engine import FusedEngine
+from gcn_runtime.engines.fused.plan import opened
 from gcn_runtime.engines.onnx_runtime import Engine
-from tests.export.rule_cases import RULES, Stages
+from tests.export import plan_cases, rule_cases
+from tests.export.rule_cases import Stages
 from tests.steps import summed
 from tests.zoo import ZOO
 
+RULES = rule_cases.RULES | plan_cases.RULES
 SIZES = ((7, 12), (50, 9000), (1200, 9000))  # They take the plain, dense and tiled branches.
 
 
@@ -34,16 +41,17 @@ class Function(torch.nn.Module):
         return self.function(x, e, w)
 
 
-def inputs(nodes, edges):
+def inputs(nodes, edges, width=4):
     """The last node receives nothing."""
-    return torch.randn(nodes, 4), torch.randint(nodes - 1, (2, edges)), torch.rand(edges) + 0.1
+    return torch.randn(nodes, width), torch.randint(nodes - 1, (2, edges)), torch.rand(edges) + 0.1
 
 
 class Compilation:
     """One trace of a function, which can go through the rest of the pipeline several times."""
 
-    def __init__(self, function, monkeypatch, *, fixed_graph=False):
-        self.function, self.example, self.fixed_graph = function, inputs(30, 70), fixed_graph
+    def __init__(self, function, monkeypatch, *, fixed_graph=False, width=4):
+        self.function, self.example, self.fixed_graph = function, inputs(30, 70, width), fixed_graph
+        self.graphs = [self.example] if fixed_graph else [inputs(*size, width) for size in SIZES]
         self.subject = read_signature(Function(function), self.example, fixed_graph=fixed_graph)
         subject, graph = capture(self.subject)
         monkeypatch.setattr(pipeline, "capture", lambda _: (subject, graph.clone()))
@@ -57,16 +65,21 @@ class Compilation:
 
         subject, graph = pipeline.canonical_graph(self.subject, show)
         self.file = pipeline.compiled(subject.contract, graph, show, rewrite=True)
-        return Stages(*shown[1:])
+        self.has_plan = PLAN_KEY.encode() in self.file
+        return Stages(*shown[1:4], opened(self.file)[1].graph.node if self.has_plan else [])
 
-    def assert_equals_pytorch(self):
+    def assert_equals_pytorch(self, *, has_negative_ids=False):
         engine = Engine(self.file, threads=1)
-        for given in [self.example] if self.fixed_graph else [inputs(*size) for size in SIZES]:
-            feeds = {name: each.numpy() for name, each in zip("xew", given, strict=True)}
-            outputs = engine.run({name: feeds[name] for name in engine.input_ranks})
-            expected = self.function(*given)
+        for given in self.graphs:
+            arrays = {name: each.numpy() for name, each in zip("xew", given, strict=True)}
+            feeds = {name: arrays[name] for name in engine.input_ranks}
+            results, expected = [engine.run(feeds)], self.function(*given)
+            if self.has_plan:
+                fused = FusedEngine(self.file, threads=1)
+                with suppress(*[Unfit] * has_negative_ids):
+                    results.append(fused.run(feeds, fused.prepare(feeds)))
             expected = expected if isinstance(expected, tuple) else (expected,)
-            for got, wanted in zip(outputs, expected, strict=True):
+            for got, wanted in (pair for r in results for pair in zip(r, expected, strict=True)):
                 size = float(wanted.abs().max())
                 np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5 * size, strict=True)
 
@@ -97,10 +110,12 @@ def switch_off(name, monkeypatch):
 @pytest.mark.parametrize(("name", "function"), cases("fires"))
 def test_fires(name, function, outcomes, monkeypatch):
     table = RULES[name]
-    compilation = Compilation(function, monkeypatch, fixed_graph=table.fixed_graph)
+    compilation = Compilation(
+        function, monkeypatch, fixed_graph=table.fixed_graph, width=table.width
+    )
     assert table.effect(compilation.run())
     assert None in outcomes(name)
-    compilation.assert_equals_pytorch()
+    compilation.assert_equals_pytorch(has_negative_ids=name == "count_ids_from_front")
     switch_off(name, monkeypatch)
     assert not table.effect(compilation.run())
 
@@ -116,7 +131,7 @@ def test_refuses_with_a_reason(name, function, outcomes, monkeypatch):
 
 @pytest.mark.parametrize(("name", "function"), cases("ignores"))
 def test_ignores(name, function, outcomes, monkeypatch):
-    compilation = Compilation(function, monkeypatch)
+    compilation = Compilation(function, monkeypatch, width=RULES[name].width)
     compilation.run()
     assert not outcomes(name)
     compilation.assert_equals_pytorch()
@@ -159,7 +174,7 @@ def test_a_dump_holds_each_stage_and_the_log(folder, export_command, caplog):
     }
     assert [stage for stage, has in has_aggregates.items() if has] == ["3-aggregates"]
     assert {path.stem for path in dump.glob("*.txt")} == {*graphs, "mine"}
-    assert len(graphs) == 4
+    assert len(graphs) == 5
     log = (dump / "rules.log").read_text()
     assert all(name in log for name in ("factor_edge_weight", "aggregate_before_widening"))
     assert not [record for record in caplog.records if record.name == "gcn_export.rules"]

@@ -44,8 +44,8 @@ def test_telemetry_is_off_before_onnx_runtime_is_imported_unless_the_user_chose(
 
 FORKING = """
 import os, signal, sys, numpy, gcn_runtime
-session = gcn_runtime.load(sys.argv[1], threads=2)
-graph = numpy.ones((5000, 12)), numpy.arange(10_000).reshape(2, -1) // 2
+session = gcn_runtime.load(sys.argv[1], threads=2, engine=sys.argv[2])
+graph = numpy.ones((100_000, 12)), numpy.arange(200_000).reshape(2, -1) // 2
 expected = session(*graph)
 for uses_it in (False, True):
     if (child := os.fork()) == 0:
@@ -56,8 +56,9 @@ for uses_it in (False, True):
 
 
 @on_linux
-def test_a_forked_child_answers_and_exits(exported):
-    assert run(FORKING, exported("GCNConv").path) == ["0", "0"]
+@pytest.mark.parametrize("engine", ["onnx", "fused"])
+def test_a_forked_child_answers_and_exits(exported, engine):
+    assert run(FORKING, exported("GCNConv").path, engine) == ["0", "0"]
 
 
 MASKED = """

@@ -1,6 +1,8 @@
 """Laws that hold on any graph, and the queries and packs that rest on them."""
 
 import itertools
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,12 +10,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from gcn_runtime import Graph, InputError
+from gcn_runtime import Graph, InputError, load
 from gcn_runtime.contract import Reach
 from gcn_runtime.graph.edges import stable_order
 from tests.zoo import WIDTH
 
 CLOSE = {"rtol": 1e-4, "atol": 2e-5}
+
+
+@pytest.fixture(scope="module", params=["onnx", "fused"])
+def exported(request, exported):
+    """Each law holds on each engine."""
+
+    @cache
+    def on_engine(name):
+        file = exported(name)
+        return replace(file, session=load(file.path, engine=request.param))
+
+    return on_engine
 
 
 @st.composite
@@ -56,7 +70,7 @@ REACHES = {
 }
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(quick=2)
 @pytest.mark.parametrize("name", REACHES)
 @given(graphs())
 def test_a_query_equals_the_whole(exported, name, drawn):

@@ -80,6 +80,12 @@ def test_gcn_runtime(python, trial, folder):
     trial.check(through_files(*command, "run", trial.path, "graph.npz", "-o", "out.npy"))
 
 
+@pytest.mark.parametrize("name", ["GCNConv weighted", "GATConv"])
+def test_the_fused_engine_on_aarch64(exported, name):
+    command = [*PYTHONS["aarch64"], "-c", "from gcn_runtime.cli import main; main()"]
+    assert "(fused)" in call(*command, "check", exported(name).path, "--engine", "fused")
+
+
 def test_openvino_merges_entries_whose_places_exceed_32_bits(exported, folder):
     file, nodes = exported("SAGEConv on CSR"), 70_000
     x, edges, weights = zoo.weighted(nodes, 200_000)

@@ -1,6 +1,7 @@
 """The scores and the softmax of attention become steps that keep nothing for all edges."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,37 @@ import onnx_ir as ir
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import before_loops, fill_of, unshaped
-from gcn_export.ir.reading import axis_of, constant, dims, made_by, operands, same_shape, used_once
+from gcn_export.ir.reading import (
+    axis_of,
+    constant,
+    dims,
+    fed_by,
+    made_by,
+    operands,
+    same_shape,
+    used_once,
+)
 from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering.fused.groups import Groups
 from gcn_export.lowering.fused.reductions import plain_behind
 from gcn_export.lowering.fused.steps import shaped, step
 
 MOST_HEADS = 32  # The matrix that sums the heads grows with their square.
+
+
+@rule("Aggregate")
+def join_heads_late(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """`(x[source] * alpha).view(-1, H * C)`, as in HAN, is summed first and joined afterwards."""
+    old = plain_behind(node.outputs[0], "add")
+    heads = unshaped(old.x) if old else None
+    if old is None or (weighing := made_by(heads, "Mul")) is None or len(dims(heads)) != 3:
+        return None
+    for rows, weight in (operands(weighing), operands(weighing)[::-1]):
+        fits = dims(old.x)[1:] == (_size(dims(rows)[1:]),) and same_shape(dims(rows), dims(heads))
+        if fits and same_shape(dims(weight)[1:], (dims(rows)[1], 1)) and (found := _look_up(rows)):
+            summed = replace(old, x=found[0], source=found[1], weight=weight).emit(ops)
+            return ops.Reshape(summed, [-1, dims(old.x)[1]])
+    return None
 
 
 @rule("Aggregate")
@@ -39,10 +64,10 @@ def lower_attention(node: ir.Node, ops: Ops, *, groups: Groups) -> ir.Value | No
     ends, slope = _scores_of_ends(scores)
     sources = [ids for ids in ends if as_aggregated(ids) is old.source]
     if target in ends and sources and sources[0] is not target:
-        inputs, options = [ends[sources[0]], ends[target]], {"slope": slope}
+        tables = ends[sources[0]], ends[target]
+        softmax = step(ops, "EdgeSoftmax", edges, *tables, epsilon=epsilon, slope=slope)
     else:
-        inputs, options = [scores], {}
-    softmax = step(ops, "EdgeSoftmax", edges, *inputs, epsilon=epsilon, **options)
+        softmax = step(ops, "EdgeSoftmax", edges, scores, epsilon=epsilon)
     return step(ops, "Reduce", edges, old.x, softmax, None, old.target_scale, None, None)
 
 
@@ -58,8 +83,8 @@ def _before_split(aggregate: Aggregate) -> ir.Value | None:
 def _softmax(weights: ir.Value) -> tuple[ir.Value, ir.Value, float] | None:
     """The scores, targets and epsilon of `e / (sum(e) + epsilon)[t]`, `e = exp(s - max(s)[t])`."""
     division = made_by(weights, "Div")
-    power = made_by(division and division.inputs[0], "Exp")
-    shift = made_by(power and power.inputs[0], "Sub")
+    power = fed_by(division, "Exp")
+    shift = fed_by(power, "Sub")
     if division is None or shift is None:
         return None
     sums, highest = _look_up(division.inputs[1]), _look_up(shift.inputs[1])
@@ -78,7 +103,7 @@ def _softmax(weights: ir.Value) -> tuple[ir.Value, ir.Value, float] | None:
 def _scores_of_ends(scores: ir.Value) -> tuple[dict[ir.Value, ir.Value], float]:
     """For `leaky_relu(a[i] + b[j])`, each table by its ids, and the slope."""
     leaky = made_by(scores, "LeakyRelu")
-    both = made_by(leaky and leaky.inputs[0], "Add")
+    both = fed_by(leaky, "Add")
     if (
         leaky is None
         or both is None

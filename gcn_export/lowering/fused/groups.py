@@ -10,6 +10,7 @@ from gcn_export.ir.reading import (
     constant,
     dims,
     downstream,
+    fed_by,
     is_known_size,
     made_by,
     operands,
@@ -60,8 +61,8 @@ class Groups:
 def _with_own_loops(target: ir.Value, source: ir.Value | None) -> tuple[ir.Value, ir.Value] | None:
     """The `t` and `s` of the targets `t[t != s]` and the sources `s[t != s]`."""
     kept = made_by(target, "Compress")
-    differ = made_by(kept and kept.inputs[1], "Not")
-    equal = made_by(differ and differ.inputs[0], "Equal")
+    differ = made_by(kept.inputs[1], "Not") if kept else None
+    equal = fed_by(differ, "Equal")
     if kept is None or equal is None or (targets := operands(kept)[0]) not in equal.inputs:
         return None
     sources = operands(equal)[equal.inputs[0] is targets]

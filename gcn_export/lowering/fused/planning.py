@@ -31,6 +31,7 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     """A copy of the model that uses kernels, or None if it has no use for one."""
     model = aggregates.clone()
     graph, model.opset_imports[DOMAIN] = model.graph, 1
+    attention.join_heads_late.apply(graph)
     groups = Groups(graph)
     attention.lower_attention.apply(graph, groups=groups)
     for lower in (reductions.lower_extreme, reductions.lower_to_kernel):

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import before_loops, fill_of, lies_along, product, unshaped
-from gcn_export.ir.reading import dims, made_by, operands, same_size
+from gcn_export.ir.reading import dims, fed_by, made_by, operands
 from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering.fused.groups import Groups
 from gcn_export.lowering.fused.steps import shaped, step
@@ -78,10 +78,16 @@ def plain_behind(value: ir.Value, reduce: str) -> Aggregate | None:
 def extreme_or_zero(value: ir.Value) -> Aggregate | None:
     """The aggregation, if `value` is its maximum or minimum with 0 for the rows without edges.
 
-    Capture writes that as a clamp between bounds that are infinite, or both 0.
+    For vectors that is a choice. For rows it is a clamp between bounds that are infinite, or 0.
     """
+    if choice := made_by(value, "Where"):
+        mask, extremes, otherwise = operands(choice)
+        vector = Aggregate.behind(extremes)
+        if vector is None or vector.reduce == "add" or len(dims(value)) != 1:
+            return None
+        return vector if fill_of(otherwise) == 0 and _has_edges(mask, vector) else None
     below = made_by(value, "Min")
-    above = made_by(below and below.inputs[0], "Max")
+    above = fed_by(below, "Max")
     if below is None or above is None or not len(below.inputs) == len(above.inputs) == 2:
         return None
     aggregate = Aggregate.behind(operands(above)[0])
@@ -101,10 +107,11 @@ def _has_edges(mask: ir.Value, aggregate: Aggregate) -> bool:
     test = made_by(unshaped(mask), "Greater")
     if test is None or fill_of(test.inputs[1]) != 0:
         return False
-    degree, target = unshaped(operands(test)[0]), aggregate.target
+    degree = unshaped(operands(test)[0])
+    target: ir.Value | None = aggregate.target
     if (with_loop := made_by(degree, "Add")) and fill_of(with_loop.inputs[1]) == 1:
         degree, target = operands(with_loop)[0], before_loops(target, aggregate.rows)
     count = Aggregate.behind(degree)
-    if count is None or not _is_plain(count, "add") or not same_size(count.rows, aggregate.rows):
+    if count is None or not _is_plain(count, "add"):
         return False
     return count.target is target and fill_of(count.x) == 1

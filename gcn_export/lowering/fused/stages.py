@@ -11,6 +11,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -187,7 +188,7 @@ def _with_body(
     outputs: Iterable[ir.Value],
 ) -> onnx.NodeProto:
     body = _graph([ir.serde.serialize_node(node) for node in stage.nodes], results)
-    sizes = {
+    sizes: dict[str, Any] = {
         "by_rows": len(stage.rows),
         "widest": stage.widest,
         "work": sum(map(_work, stage.nodes)),

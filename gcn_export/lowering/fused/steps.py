@@ -6,6 +6,7 @@ from typing import Any
 import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
+from gcn_export.ir.reading import operands
 from gcn_runtime.engines.fused.plan import DOMAIN
 
 
@@ -26,6 +27,9 @@ def shaped(value: ir.Value, shape: Sequence[Any]) -> ir.Value:
 
 
 def is_step(node: ir.Node) -> bool:
-    """Beside its own steps, the engine runs three operators that are cheaper in numpy."""
-    has_axis = node.op_type == "Compress" and "axis" in node.attributes
-    return node.domain == DOMAIN or has_axis or node.op_type in ("Shape", "Coalesce")
+    """Beside its own steps, the engine runs a few operators that are cheaper in numpy."""
+    if node.op_type == "TopK":
+        return operands(node)[0].dtype in {ir.DataType.FLOAT, ir.DataType.INT64}
+    if node.op_type == "Compress":
+        return "axis" in node.attributes
+    return node.domain == DOMAIN or node.op_type in ("Shape", "Coalesce")

@@ -10,6 +10,7 @@ import numpy as np
 from gcn_runtime.contract import Array, Contract, Feeds, Ids, Role, TensorSpec, node_sets
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import as_array
+from gcn_runtime.inputs.binding import Bound
 from gcn_runtime.inputs.intake import Intake, Run
 from gcn_runtime.inputs.shapes import require_in_range
 
@@ -46,6 +47,8 @@ def _member(intake: Intake, number: int, graph: Any) -> Feeds:
     """A copy of the graph's inputs, since the caller may refill its arrays while a pack fills."""
     try:
         given = intake.binder.bind_one(graph)
+        if type(given) is Bound:
+            given.graph = None  # Or each graph of a long list would keep what was prepared for it.
         for name, value in given.items():
             given[name] = (value if type(value) is np.ndarray else as_array(name, value)).copy()
         return given

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ from gcn_runtime.contract import PLAN_KEY, Array, Feeds
 from gcn_runtime.engines.cores import usable_cores
 from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.onnx_runtime import Engine
-from gcn_runtime.errors import InputError
+from gcn_runtime.errors import InputError, ModelFileError
 from gcn_runtime.extras import optional_imports
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
@@ -112,9 +112,12 @@ class Router:
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
         if sizes.longest >= self._least_length and sizes.numbers >= self._least_numbers:
-            # After a refusal, the usual checks name the fault, or the operators can take the input.
-            with suppress(Unfit, InputError):
+            try:
                 return self._run_fused(given, feeds, sizes)
+            except (Unfit, InputError):
+                pass  # The usual checks name the fault, or the operators can take the input.
+            except ModelFileError as error:
+                self._rule_out(f"a stage of the plan failed: {error}")
         self.last_engine = "onnx"
         return self._operators.run(self._intake.checked(given, feeds, sizes))
 
@@ -138,11 +141,11 @@ class Router:
     def _noting_obstacles(self) -> Iterator[None]:
         try:
             yield
-        except (Unfit, InputError, ImportError) as error:
-            self._obstacle = (
-                str(error) or "the fused engine cannot take the graph that the file holds"
-            )
-            self._least_length = NEVER
+        except (Unfit, InputError, ModelFileError, ImportError) as error:
+            self._rule_out(str(error) or "the fused engine cannot take the graph in the file")
+
+    def _rule_out(self, obstacle: str) -> None:
+        self._obstacle, self._least_length = obstacle, NEVER
 
 
 def _kept_with(graph: Graph, fused: FusedEngine, feeds: Feeds, sizes: Sizes) -> dict[str, Any]:

@@ -21,6 +21,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Row": lists.row,
     "Compress": lists.compress,
     "Coalesce": lists.coalesce,
+    "TopK": lists.top_k,
     "Group": grouping.group,
     "ByPosition": grouping.by_position,
     "AtSources": grouping.at_sources,

@@ -94,9 +94,10 @@ class Product(Rows):
 
     def __init__(self, x: Entries | Array, weight: Weight, bias: Array | None = None) -> None:
         self._x = x
-        is_sparse = isinstance(x, tuple)
-        self._rows = (
-            Reduction(x[0], weight.rows, x[1], bias=bias) if is_sparse else Linear(x, weight, bias)
+        self._rows: Rows = (
+            Reduction(x[0], weight.rows, x[1], bias=bias)
+            if isinstance(x, tuple)
+            else Linear(x, weight, bias)
         )
         self.shape, self.work = self._rows.shape, self._rows.work
 

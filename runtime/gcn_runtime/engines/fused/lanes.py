@@ -29,7 +29,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, kind: Any, place: Any, pointee: Any) -> Any:
-    matrix, row, column = context.make_array(kind)(context, builder, place[0]), *place[1:3]
+    matrix, (row, column) = context.make_array(kind)(context, builder, place[0]), place[1:3]
     row_bytes = builder.mul(row, builder.extract_value(matrix.strides, 0))
     first = builder.gep(builder.bitcast(matrix.data, cgutils.voidptr_t), [row_bytes])
     cell = builder.gep(builder.bitcast(first, _FLOAT.as_pointer()), [column])

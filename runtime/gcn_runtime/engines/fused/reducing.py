@@ -119,7 +119,7 @@ class Reduction(Rows):
         if not self._widest:
             return iter([(start, stop)])
         begins, most = self._edges.begins, rows_in_block(self._widest)
-        cuts = np.searchsorted(begins, np.arange(begins[start], begins[stop], most, np.uint32))
+        cuts = np.searchsorted(begins, np.arange(begins[start], begins[stop], most, dtype="u4"))
         return pairwise(sorted({start, *cuts[1:].tolist(), stop}))
 
 

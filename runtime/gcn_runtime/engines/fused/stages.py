@@ -22,6 +22,8 @@ from gcn_runtime.engines.fused.reducing import PerEdge
 from gcn_runtime.engines.onnx_runtime import Engine
 
 LEAST_THREADED_SIZE = 2**18
+MOST_HELD_BYTES = 2**24
+"""A session holds a copy of a constant up to this size, in the form that suits it."""
 
 
 class Stage:
@@ -45,9 +47,9 @@ class Stage:
     ) -> None:
         self.threads, self.by_rows, self.widest, self._work = threads, by_rows, widest, work
         self._body, self._names, self._plan = body, names, plan
-        self._fed = [
-            (n, name) for n, name in enumerate(names) if n < by_rows or name not in constants
-        ]
+        held = {name for name in names[by_rows:] if name in constants}
+        held = {name for name in held if constants[name].nbytes <= MOST_HELD_BYTES}
+        self._fed = [(n, name) for n, name in enumerate(names) if name not in held]
         self._engines: dict[int, Engine] = {}
 
     def __call__(self, *values: Any) -> list[Array]:
