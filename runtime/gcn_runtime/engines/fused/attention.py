@@ -10,7 +10,7 @@ from gcn_runtime.engines.fused import require
 from gcn_runtime.engines.fused.blocks import Rows
 from gcn_runtime.engines.fused.compiling import Ids, Longs, Matrix, NewMatrix, kernel
 from gcn_runtime.engines.fused.grouping import AHEAD, Edges, by_position
-from gcn_runtime.engines.fused.lanes import LINE, larger, load, prefetch, splat, store, total
+from gcn_runtime.engines.fused.lanes import LINE, combine, load, prefetch, splat, store, total
 from gcn_runtime.engines.fused.reducing import PerEdge
 
 MOST_LANES = 8
@@ -68,8 +68,8 @@ def _score(lanes: int) -> Any:
                 for edge in range(first, end):
                     prefetch(scores, sources[edge + np.uint64(AHEAD)], head)
                     score = load(scores, sources[edge], head, lanes) + own
-                    score = larger(score, score * splat(slope, lanes))
-                    highest = larger(highest, score)
+                    score = combine("max", score, score * splat(slope, lanes))
+                    highest = combine("max", highest, score)
                     store(out, edge, head, score)
                 for edge in range(first, end):
                     store(out, edge, head, load(out, edge, head, lanes) - highest)

@@ -23,7 +23,10 @@ _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 
 
 def kernel(make: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
-    """Decorates a function that, given some constants, returns a kernel's source."""
+    """Decorates a function that, given some constants, returns a kernel's source.
+
+    The source may close over numbers and strings only, or Numba would never find it on disk again.
+    """
 
     @cache
     def compiled(*constants: object) -> Any:

@@ -112,7 +112,7 @@ def spread(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
 
 @intrinsic
 def at_least(_: Any, floor: Any, lanes: Any) -> Any:
-    """`larger`, in one instruction, for a `floor` that is no NaN."""
+    """A maximum in one instruction, for a `floor` that is no NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *values), *values)
@@ -184,15 +184,18 @@ def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) ->
     return builder.call(function, values, **options)
 
 
-def _extreme(comparison: str) -> Any:
-    """As in torch, a NaN on either side wins."""
+@intrinsic(prefer_literal=True)
+def combine(_: Any, reduce: Any, a: Any, b: Any) -> Any:
+    """The constant `reduce` is "add", "max" or "min". As in torch, a NaN on either side wins."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b = values
-        a_unless_beaten = builder.select(builder.fcmp_ordered(comparison, b, a), b, a)
-        return builder.select(builder.fcmp_unordered("uno", b, b), b, a_unless_beaten)
+        _, a, b = values
+        if reduce.literal_value == "add":
+            return builder.fadd(a, b, flags=["contract"])
+        beats = builder.fcmp_ordered(">" if reduce.literal_value == "max" else "<", b, a)
+        return builder.select(builder.or_(beats, builder.fcmp_unordered("uno", b, b)), b, a)
 
-    return intrinsic(lambda _, a, b: (a(a, a), emit))
+    return a(reduce, a, a), emit
 
 
 def _define(symbol: Any, instruction: str) -> None:
@@ -206,7 +209,6 @@ def _define(symbol: Any, instruction: str) -> None:
         return getattr(builder, instruction)(*values, flags=["contract"])
 
 
-larger, smaller = _extreme(">"), _extreme("<")
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")

@@ -16,17 +16,18 @@ from gcn_runtime.engines.fused.grouping import AHEAD, Edges
 from gcn_runtime.engines.fused.lanes import (
     LINE,
     at_least,
-    larger,
+    combine,
     load,
     prefetch,
-    smaller,
     splat,
+    spread,
     store,
 )
 
 LANES = (1, 2, 4, 8, 16, 32)
 """A kernel sums two runs of this many columns. They may overlap, so these few serve all widths."""
 NEUTRAL = {"add": 0.0, "max": -math.inf, "min": math.inf}
+RUN = 256  # A hub's edges are summed in runs of so many, which keeps the rounding small.
 EDGE_WORK = 64  # What an edge costs beyond its columns, in multiplications.
 
 
@@ -139,7 +140,7 @@ def _for_rows(factor: Array | None, rows: int) -> Array:
 
 @kernel
 def _reduce(reduce: str, lanes: int) -> Any:
-    is_sum, is_max, neutral = reduce == "add", reduce == "max", NEUTRAL[reduce]
+    neutral = NEUTRAL[reduce]
 
     def run(
         begins: Ids,
@@ -157,7 +158,7 @@ def _reduce(reduce: str, lanes: int) -> Any:
         out: NewMatrix,
     ) -> None:
         """`sources` and `weights` start at the edge `begins[0]`, and `out` at the row `start`."""
-        heads = max(weights.shape[1], 1)
+        heads, ones = max(weights.shape[1], 1), splat(1.0, lanes)
         width = out.shape[1] // heads
         for row in range(len(out)):
             # Unsigned, or Numba would test each index for being negative.
@@ -167,20 +168,15 @@ def _reduce(reduce: str, lanes: int) -> Any:
                 left = head * width + min(column, width - span)
                 right = left + span - lanes
                 a = b = splat(neutral if end > first else if_empty, lanes)
-                for edge in range(np.uint64(first), np.uint64(end)):
-                    for line in range(0, 2 * lanes, LINE):
-                        prefetch(x, sources[edge + np.uint64(AHEAD)], left + line)
-                    j = sources[edge]
-                    u, v = load(x, j, left, lanes), load(x, j, right, lanes)
-                    w = splat(
-                        weights[edge, np.uint64(head)] if len(weights) else np.float32(1), lanes
-                    )
-                    if is_sum:
-                        a, b = a + w * u, b + w * v
-                    elif is_max:
-                        a, b = larger(a, w * u), larger(b, w * v)
-                    else:
-                        a, b = smaller(a, w * u), smaller(b, w * v)
+                for low in range(np.uint64(first), np.uint64(end), np.uint64(RUN)):
+                    c = d = splat(neutral, lanes)
+                    for edge in range(low, min(low + np.uint64(RUN), np.uint64(end))):
+                        for line in range(0, 2 * lanes, LINE):
+                            prefetch(x, sources[edge + np.uint64(AHEAD)], left + line)
+                        w = spread(weights, edge, head, lanes) if len(weights) else ones
+                        c = combine(reduce, c, w * load(x, sources[edge], left, lanes))
+                        d = combine(reduce, d, w * load(x, sources[edge], right, lanes))
+                    a, b = combine(reduce, a, c), combine(reduce, b, d)
                 if len(own):
                     w = splat(own[i], lanes)
                     a, b = a + w * load(x, i, left, lanes), b + w * load(x, i, right, lanes)
