@@ -54,7 +54,7 @@ def wide(tmp_path_factory):
 
 def test_the_size_alone_chooses(exported):
     file = exported("GCNConv")
-    small, large = arrays("GCNConv", 20, 511), arrays("GCNConv", 20, 512)
+    small, large = arrays("GCNConv", 400, 2000), arrays("GCNConv", 20, 2001)
     session = load(file.path)
     assert session.engine_name == "fused"
     first = answer(session, *small, by="onnx")
@@ -69,7 +69,7 @@ def test_the_size_alone_chooses(exported):
 def test_without_numba_the_operators_run_and_say_why(exported, monkeypatch):
     monkeypatch.setattr(routing, "find_spec", lambda name: name != "numba")
     session = load(exported("GCNConv").path)
-    answer(session, *arrays("GCNConv", 20, 600), by="onnx")
+    answer(session, *arrays("GCNConv", 20, 3000), by="onnx")
     assert session.engine_name == "onnx"
     assert ".[fast]" in session.engine_note
 
@@ -122,7 +122,7 @@ def test_a_graph_is_prepared_once_and_again_when_its_weights_change(exported, mo
     monkeypatch.setitem(
         OPERATIONS, "Group", lambda *a, **k: groupings.append(1) or grouping.group(*a, **k)
     )
-    file, graph = exported("GCNConv weighted"), Graph(*arrays("GCNConv weighted", 100, 900))
+    file, graph = exported("GCNConv weighted"), Graph(*arrays("GCNConv weighted", 100, 2500))
     session = load(file.path)
     for change, expected in ((None, 1), ("x", 1), ("edge_weight", 2), (None, 2)):
         if change:
@@ -152,7 +152,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_both_engines_refuse_alike(exported, fault):
-    path, inputs = exported("GCNConv weighted").path, arrays("GCNConv weighted", 100, 900)
+    path, inputs = exported("GCNConv weighted").path, arrays("GCNConv weighted", 100, 2500)
     number, place, value = FAULTS[fault]
     inputs[number][place] = value
     messages = set()
@@ -194,7 +194,7 @@ def test_the_plan_holds_no_weights(wide):
 
 
 def test_an_edited_file_never_runs_its_old_plan(exported):
-    file, inputs = exported("GCNConv"), arrays("GCNConv", 100, 900)
+    file, inputs = exported("GCNConv"), arrays("GCNConv", 100, 2500)
     model = onnx.load(file.path)
     model.metadata_props.add(key="owner", value="another tool")
     assert Session(model.SerializeToString()).engine_name == "fused"

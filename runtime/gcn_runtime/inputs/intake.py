@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcn_runtime.contract import Array, Contract, Feeds
+from gcn_runtime.contract import Array, Contract, Feeds, edge_axes
 from gcn_runtime.graph.arrays import as_array
 from gcn_runtime.inputs.binding import Binder, Bound
 from gcn_runtime.inputs.ids import Limit, limits_of
@@ -23,6 +23,8 @@ from gcn_runtime.inputs.shapes import Lengths, conformed
 from gcn_runtime.inputs.values import check_values
 
 MOST_LAYOUTS = 2**12
+SMALL_NODES, SMALL_EDGES = 400, 2000
+"""Up to these, the steps of the fused engine cost more in Python than they save."""
 
 Run = Callable[[dict[str, Any]], list[Array]]
 """Takes bound inputs the rest of the way, and gives the file's outputs."""
@@ -33,8 +35,7 @@ class Sizes(NamedTuple):
 
     lengths: Lengths
     limits: list[Limit]
-    longest: int
-    """The length of the inputs' longest named axis."""
+    is_small: bool
     numbers: int
     """How many they hold in all, counting a sparse matrix's zeros."""
     sparse: list[str]
@@ -46,7 +47,10 @@ class Intake:
         self.binder = Binder(contract)
         self._sorter = EdgeSorter(contract)
         self._names = [spec.name for spec in contract.inputs]
-        self._axes = {axis for spec in contract.inputs for axis in spec.named_axes}
+        self._most_if_small = {
+            **{axis: SMALL_NODES for spec in contract.inputs for axis in spec.named_axes},
+            **dict.fromkeys(edge_axes(contract.inputs), SMALL_EDGES),
+        }
         # Types and shapes that needed no change skip step 2, which is a tenth of a small call.
         self._fitting_layouts: dict[tuple[Any, ...], Sizes] = {}
 
@@ -62,10 +66,10 @@ class Intake:
         if sizes := self._fitting_layouts.get(layout):
             return given, sizes
         feeds, lengths = conformed(self.contract, given)
-        longest = max((lengths[axis][0] for axis in self._axes), default=0)
+        is_small = all(lengths[axis][0] <= most for axis, most in self._most_if_small.items())
         numbers = sum(math.prod(value.shape) for value in feeds.values())
         sparse = [name for name, value in feeds.items() if not isinstance(value, np.ndarray)]
-        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), longest, numbers, sparse)
+        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), is_small, numbers, sparse)
         fits = all(layout) and all(feeds[name] is given[name] for name in self._names)
         if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
             self._fitting_layouts[layout] = sizes

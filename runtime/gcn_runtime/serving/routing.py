@@ -18,18 +18,15 @@ from gcn_runtime.errors import InputError, ModelFileError
 from gcn_runtime.extras import optional_imports
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
-from gcn_runtime.inputs.intake import Intake, Sizes
+from gcn_runtime.inputs.intake import SMALL_EDGES, SMALL_NODES, Intake, Sizes
 
 if TYPE_CHECKING:
     from gcn_runtime.engines.fused.engine import FusedEngine
 
 EngineName = Literal["auto", "onnx", "fused"]
 
-FUSED_FROM = 512
-"""The nodes or edges from which "auto" takes the fused engine."""
 WORTH_STARTING_FOR = 2**24
 """The numbers in an input from which one call alone wins back the second that starting it takes."""
-NEVER = 2**62
 
 
 @dataclass(frozen=True)
@@ -76,13 +73,13 @@ class Router:
         )
         self._fused: FusedEngine | None = None
         self._obstacle = _obstacle(operators, engine)
-        self._least_length = NEVER if self._obstacle else FUSED_FROM if engine == "auto" else 0
+        self._is_auto = engine == "auto"
         self._least_numbers = 0
         self.last_engine = "onnx"
 
     def expect_one_call(self) -> None:
         """Under "auto", start the fused engine only for an input that pays for that at once."""
-        self._least_numbers = WORTH_STARTING_FOR if self._least_length else 0
+        self._least_numbers = WORTH_STARTING_FOR if self._is_auto else 0
 
     def obstacle(self) -> str:
         """Why the fused engine gets no input, if that is so. Finding out does not start it."""
@@ -94,11 +91,8 @@ class Router:
     def described(self) -> str:
         if self.obstacle():
             return f"onnx, because {self._obstacle}"
-        return (
-            f"fused, or onnx below {self._least_length} nodes and edges"
-            if self._least_length
-            else "fused"
-        )
+        small = f", or onnx up to {SMALL_NODES} nodes and {SMALL_EDGES:,} edges"
+        return "fused" + small * self._is_auto
 
     def fused(self) -> FusedEngine | None:
         if not (self._obstacle or self._fused):
@@ -111,13 +105,17 @@ class Router:
 
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
-        if sizes.longest >= self._least_length and sizes.numbers >= self._least_numbers:
+        if not (
+            self._obstacle
+            or (self._is_auto and sizes.is_small)
+            or sizes.numbers < self._least_numbers
+        ):
             try:
                 return self._run_fused(given, feeds, sizes)
             except (Unfit, InputError):
                 pass  # The usual checks name the fault, or the operators can take the input.
             except ModelFileError as error:
-                self._rule_out(f"a stage of the plan failed: {error}")
+                self._obstacle = f"a stage of the plan failed: {error}"
         self.last_engine = "onnx"
         return self._operators.run(self._intake.checked(given, feeds, sizes))
 
@@ -142,10 +140,7 @@ class Router:
         try:
             yield
         except (Unfit, InputError, ModelFileError, ImportError) as error:
-            self._rule_out(str(error) or "the fused engine cannot take the graph in the file")
-
-    def _rule_out(self, obstacle: str) -> None:
-        self._obstacle, self._least_length = obstacle, NEVER
+            self._obstacle = str(error) or "the fused engine cannot take the graph in the file"
 
 
 def _kept_with(graph: Graph, fused: FusedEngine, feeds: Feeds, sizes: Sizes) -> dict[str, Any]:
