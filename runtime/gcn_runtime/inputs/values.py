@@ -15,6 +15,7 @@ from gcn_runtime.contract import (
 )
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph.arrays import (
+    are_below,
     first,
     has_negatives,
     require_finite,
@@ -24,6 +25,7 @@ from gcn_runtime.inputs.ids import Limit, require_within
 from gcn_runtime.inputs.shapes import Lengths
 
 _WEIGHTED = (Role.WEIGHTS, Role.ADJACENCY)
+_BITS_OF_INFINITY = 0x7F800000
 
 
 def check_values(
@@ -49,8 +51,11 @@ def check_values(
             continue
         array = feeds[spec.name]
         if spec.dtype == "float32":
+            if spec.role in _WEIGHTED:
+                if are_below(array, _BITS_OF_INFINITY):  # All are finite, and none is negative.
+                    continue
+                weights = weights or spec
             require_finite(spec.name, array)
-            weights = weights or (spec if spec.role in _WEIGHTED else None)
         elif not (
             spec.signed or (spec.ids and spec.ids[0].enforced and spec.ids[0].column is None)
         ):

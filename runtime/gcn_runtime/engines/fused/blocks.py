@@ -22,7 +22,6 @@ LEAST_ALIGNED = 2**12
 BLOCK_FLOATS = 2**17
 """About how many numbers the widest value of a block holds."""
 LEAST_BLOCK_ROWS = 256
-MOST_PARTS = 64
 SHARED_WORK = 2**22
 """The multiplications that make it worth waking another thread."""
 
@@ -48,7 +47,9 @@ class Rows:
 
     def whole(self, threads: int) -> Array:
         out = aligned((len(self), math.prod(self.shape[1:])))
-        if (parts := min(self.work // SHARED_WORK, MOST_PARTS)) > 1:
+        if self.work >= 2 * SHARED_WORK:
+            # Each part costs a turn at Python's lock, so four times the work gets twice the parts.
+            parts = 2 ** min((self.work // SHARED_WORK).bit_length() // 2, 7)
             blocks = even_blocks(len(out), math.ceil(len(out) / parts))
             share(lambda rows: self.fill(rows.start, out[rows]), blocks, threads)
         else:
