@@ -7,7 +7,6 @@ from gcn_runtime.errors import MissingExtraError
 
 EXTRA_OF_MODULE = {
     "onnxruntime": "cpu",
-    **dict.fromkeys(["numba", "llvmlite"], "fast"),
     **dict.fromkeys(["torch", "onnx", "onnx_ir", "onnxscript", "safetensors", "jinja2"], "export"),
     **dict.fromkeys(["scipy", "networkx", "pyarrow"], "files"),
     "torch_geometric": "datasets",

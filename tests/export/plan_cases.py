@@ -135,6 +135,11 @@ RULES = {
         fires={"after a sum and a product": lambda x, e, w: (summed(x, e).relu() @ WIDE).relu()},
         ignores={"a sum that is used twice": lambda x, e, w: (h := summed(x, e)).relu() * h},
     ),
+    "invert_root": Cases(
+        lambda s: "Pow" not in s.staged,
+        fires={"of a degree": lambda x, e, w: summed(x, e) * (degree(x, e)[:, None] + 1) ** -0.5},
+        ignores={"another power": lambda x, e, w: summed(x, e).abs() ** 1.5},
+    ),
     "view_row": Cases(
         lambda s: s.steps("Row"),
         fires={"of the edges": lambda x, e, w: summed(x, e)},

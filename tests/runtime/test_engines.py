@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from numpy.testing import assert_array_equal
@@ -16,7 +17,7 @@ from scipy import sparse
 
 import gcn_export
 from benchmarks.common import Stack
-from gcn_runtime import Graph, InputError, Session, load
+from gcn_runtime import Graph, InputError, MissingExtraError, Session, load
 from gcn_runtime.contract import PLAN_KEY
 from gcn_runtime.engines.fused import blocks, grouping, plan
 from gcn_runtime.engines.fused.engine import OPERATIONS
@@ -72,6 +73,8 @@ def test_without_numba_the_operators_run_and_say_why(exported, monkeypatch):
     answer(session, *arrays("GCNConv", 20, 3000), by="onnx")
     assert session.engine_name == "onnx"
     assert ".[fast]" in session.engine_note
+    with pytest.raises(MissingExtraError, match=r"\.\[fast\]"):
+        load(exported("GCNConv").path, engine="fused")
 
 
 ONE_CALL = """
@@ -188,6 +191,18 @@ def test_wide_features_are_checked_on_the_way(wide, form, value):
         load(wide[0])(x, [[0], [1]])
 
 
+@pytest.mark.parametrize("engine", ["onnx", "fused"])
+def test_faults_beside_huge_sparse_features_are_named(wide, engine):
+    session, rows = load(wide[0], engine=engine), 2**23  # Too many to be made dense.
+    x = sparse.csr_matrix(([1.0], ([7], [9])), (rows, WIDE), np.float32)
+    with pytest.raises(InputError, match=f"names node {rows}"):
+        session(x, [[0], [rows]])
+    x = x[:600]
+    x.indices[0] = 10**9
+    with pytest.raises(InputError, match="x is a damaged sparse matrix"):
+        session(x, [[0], [1]])
+
+
 def test_the_plan_holds_no_weights(wide):
     _, steps = plan.opened(wide[0].read_bytes())
     assert steps.ByteSize() < WIDE * 16
@@ -204,6 +219,19 @@ def test_an_edited_file_never_runs_its_old_plan(exported):
     session = Session(model.SerializeToString(), engine="fused")
     assert_close(answer(session, *inputs, by="onnx"), -file.eager(*inputs).numpy())
     assert "changed after its export" in session.engine_note
+
+
+def test_a_file_in_onnx_runtimes_own_format_runs_its_operators(exported, tmp_path):
+    file, inputs, options = (
+        exported("GCNConv"),
+        arrays("GCNConv", 100, 2500),
+        onnxruntime.SessionOptions(),
+    )
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    onnxruntime.InferenceSession(file.path, options)
+    assert_close(
+        answer(load(tmp_path / "model.ort"), *inputs, by="onnx"), file.eager(*inputs).numpy()
+    )
 
 
 def with_other_plan(path, change):

@@ -29,6 +29,8 @@ _GRAPH_ROLES = {*EDGE_ROLES, Role.WEIGHTS, Role.BATCH, Role.OFFSETS}
 
 def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     """A copy of the model that uses kernels, or None if it has no use for one."""
+    if any("Sequence" in node.op_type for node in aggregates.graph):
+        return None  # Only tensors can pass from one stage to the next.
     model = aggregates.clone()
     graph, model.opset_imports[DOMAIN] = model.graph, 1
     attention.join_heads_late.apply(graph)
@@ -44,7 +46,7 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     features.lower_row_sums.apply(graph)
     if _KERNELS.isdisjoint(node.op_type for node in graph):
         return None
-    for rule in (lower_to_scatter, scatter_onto_addend, rows.measure_inputs):
+    for rule in (lower_to_scatter, scatter_onto_addend, rows.measure_inputs, rows.invert_root):
         rule.apply(graph)
     eliminate_common_subexpressions(model)
     while any(rule.apply(graph) for rule in FINISHING):

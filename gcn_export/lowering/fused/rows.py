@@ -1,9 +1,10 @@
-"""Letting as much as possible run on any block of rows, or be known from the inputs' shapes."""
+"""Making the stages cheaper: on any block of rows, from shapes alone, or by quicker operators."""
 
 import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
 from gcn_export.ir.canonical import SHAPE_SIZED
+from gcn_export.ir.patterns import fill_of
 from gcn_export.ir.reading import constant, dims, downstream, made_by, operands, same_size
 from gcn_export.ir.row_steps import on_other_rows, row_inputs
 from gcn_export.ir.rules import rule
@@ -44,6 +45,17 @@ def reshape_any_rows(node: ir.Node, ops: Ops) -> ir.Value | None:
     if not rows or (node.op_type == "Reshape" and shape is not None and shape[0] == -1):
         return None
     return on_other_rows(ops, node, {rows[0]: rows[0]})
+
+
+@rule("Pow")
+def invert_root(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """`degree ** -0.5` as torch computes it, which is several times faster than `Pow`."""
+    base, exponent = operands(node)
+    if base.dtype != ir.DataType.FLOAT or exponent.shape != () or fill_of(exponent) != -0.5:
+        return None
+    root = ops.Sqrt(base)
+    root.shape, root.type = base.shape, base.type
+    return ops.Reciprocal(root)
 
 
 def reduces_rows(node: ir.Node, place: int) -> bool:

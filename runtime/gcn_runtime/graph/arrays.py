@@ -49,6 +49,7 @@ def as_array(name: str, value: Any) -> Array:
     if type(value) is not np.ndarray:
         if is_sparse(value):
             require_dense_fits(name, tuple(value.shape))
+            require_sound(name, value)
             value = summable(value)
             value = value.astype("f4").toarray() if hasattr(value, "tocoo") else value.to_dense()
         try:
@@ -62,9 +63,21 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def as_csr(matrix: Any) -> Any:
-    """A scipy sparse matrix as float32, row by row."""
+def as_csr(name: str, matrix: Any) -> Any:
+    """A scipy sparse matrix as float32, row by row. One that is so already is not checked."""
+    if matrix.format == "csr" and matrix.dtype == np.float32:
+        return matrix
+    require_sound(name, matrix)
     return summable(matrix).astype(np.float32, copy=False).tocsr()
+
+
+def require_sound(name: str, matrix: Any) -> None:
+    """scipy makes a compressed matrix of any indices, and then writes wherever they point."""
+    if hasattr(matrix, "check_format"):
+        try:
+            matrix.check_format()
+        except ValueError as error:
+            raise InputError(f"{name} is a damaged sparse matrix: {error}.") from None
 
 
 def converted(name: str, array: Array, dtype: str) -> Array:
@@ -86,12 +99,18 @@ def is_finite(array: Array) -> bool:
     return bool(np.vdot(flat, flat) < np.inf or np.isfinite(flat).all())
 
 
-def require_finite(name: str, array: Array) -> None:
-    if is_finite(array):
+def require_finite(name: str, array: Any) -> None:
+    """`array` may be a CSR matrix."""
+    values = array if isinstance(array, np.ndarray) else array.data
+    if is_finite(values):
         return
-    position = first(~np.isfinite(array))
+    position = first(~np.isfinite(values))
+    value = values[tuple(position)]
+    if values is not array:
+        entry = position[0]
+        position = [int(array.indptr.searchsorted(entry, "right")) - 1, int(array.indices[entry])]
     raise InputError(
-        f"{name}{position} is {array[tuple(position)]} as a float32. "
+        f"{name}{position} is {value} as a float32. "
         "Fill in or remove the values that are not finite."
     )
 

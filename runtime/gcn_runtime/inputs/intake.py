@@ -79,9 +79,9 @@ class Intake:
         self, given: dict[str, Any], feeds: Feeds, sizes: Sizes, spared: Set[str] | None = None
     ) -> Feeds:
         """Steps 3 and 4 or, if an engine does those for the inputs `spared`, step 3 for others."""
+        ids = given.ids if type(given) is Bound else None
+        check_values(self.contract, feeds, sizes.lengths, sizes.limits, ids, spared or ())
         for name in sizes.sparse:
             if not spared or name not in spared:
                 feeds = feeds | {name: as_array(name, feeds[name])}
-        ids = given.ids if type(given) is Bound else None
-        check_values(self.contract, feeds, sizes.lengths, sizes.limits, ids, spared or ())
         return self._sorter.sorted(feeds) if spared is None else feeds

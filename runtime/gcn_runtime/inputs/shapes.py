@@ -26,7 +26,7 @@ _PAIR_ROLES = {*EDGE_ROLES, Role.NODE_IDS}
 
 
 def conformed(contract: Contract, given: Mapping[str, Any]) -> tuple[Feeds, Lengths]:
-    """The inputs with the types and shapes that the file takes. Sparse matrices stay sparse."""
+    """The inputs with the types and shapes that the file takes. Sparse features stay sparse."""
     feeds = {}
     lengths = {axis: (size, "the model") for axis, size in contract.fixed_sizes.items()}
     for spec in contract.inputs:
@@ -48,8 +48,9 @@ def require_in_range(contract: Contract, axis: str, size: int) -> None:
 def _converted(spec: TensorSpec, value: Any) -> Any:
     if spec.role in _PAIR_ROLES and len(spec.shape) == 2 and spec.shape[0] == 2:
         return converted(spec.name, as_edge_list(spec.name, value), spec.dtype)
-    if hasattr(value, "tocsr") and value.ndim == 2 and spec.dtype == "float32":
-        return as_csr(value)
+    may_be_sparse = spec.role in (Role.FEATURES, Role.VALUES) and spec.dtype == "float32"
+    if may_be_sparse and hasattr(value, "tocsr") and value.ndim == 2 and not spec.ids:
+        return as_csr(spec.name, value)
     array = converted(spec.name, as_array(spec.name, value), spec.dtype)
     lacks_column = spec.role is Role.WEIGHTS and (array.ndim, len(spec.shape)) == (1, 2)
     return array[:, None] if lacks_column else array

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -14,8 +13,7 @@ from gcn_runtime.contract import PLAN_KEY, Array, Feeds
 from gcn_runtime.engines.cores import usable_cores
 from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.onnx_runtime import Engine
-from gcn_runtime.errors import InputError, ModelFileError
-from gcn_runtime.extras import optional_imports
+from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
 from gcn_runtime.inputs.intake import SMALL_EDGES, SMALL_NODES, Intake, Sizes
@@ -27,6 +25,7 @@ EngineName = Literal["auto", "onnx", "fused"]
 
 WORTH_STARTING_FOR = 2**24
 """The numbers in an input from which one call alone wins back the second that starting it takes."""
+_NOT_INSTALLED = 'an extra is missing. In your gcn-export checkout, run: pip install ".[fast]"'
 
 
 @dataclass(frozen=True)
@@ -62,15 +61,10 @@ class Router:
             raise InputError(f"The engine must be auto, onnx or fused, not {engine!r}.")
         if engine == "fused" and operators.gpu is not None:
             raise InputError('The fused engine runs on the CPU. For a GPU, leave engine="auto".')
-        if engine == "fused":
-            with optional_imports():
-                import_module("gcn_runtime.engines.fused.engine")
-        self._model, self._operators, self._intake, self._threads = (
-            model,
-            operators,
-            intake,
-            threads,
-        )
+        if engine == "fused" and not _is_installed():
+            raise MissingExtraError(f"The engine cannot be fused, because {_NOT_INSTALLED}")
+        self._model, self._operators, self._intake = model, operators, intake
+        self._threads = threads
         self._fused: FusedEngine | None = None
         self._obstacle = _obstacle(operators, engine)
         self._is_auto = engine == "auto"
@@ -79,13 +73,15 @@ class Router:
 
     def expect_one_call(self) -> None:
         """Under "auto", start the fused engine only for an input that pays for that at once."""
-        self._least_numbers = WORTH_STARTING_FOR if self._is_auto else 0
+        self._least_numbers = WORTH_STARTING_FOR
 
     def obstacle(self) -> str:
         """Why the fused engine gets no input, if that is so. Finding out does not start it."""
         if not (self._obstacle or self._fused):
             with self._noting_obstacles():
-                import_module("gcn_runtime.engines.fused.plan").opened(self._model)
+                from gcn_runtime.engines.fused.plan import opened
+
+                opened(self._model)
         return self._obstacle
 
     def described(self) -> str:
@@ -105,11 +101,8 @@ class Router:
 
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
-        if not (
-            self._obstacle
-            or (self._is_auto and sizes.is_small)
-            or sizes.numbers < self._least_numbers
-        ):
+        is_too_small = self._is_auto and (sizes.is_small or sizes.numbers < self._least_numbers)
+        if not (is_too_small or self._obstacle):
             try:
                 return self._run_fused(given, feeds, sizes)
             except (Unfit, InputError):
@@ -158,6 +151,8 @@ def _obstacle(operators: Engine, engine: str) -> str:
         return "the fused engine runs on the CPU"
     if PLAN_KEY not in operators.metadata:
         return "the file has no plan for the fused engine"
-    if not (find_spec("numba") and find_spec("onnx")):
-        return 'the fused engine is not installed: pip install ".[fast]"'
-    return ""
+    return "" if _is_installed() else _NOT_INSTALLED
+
+
+def _is_installed() -> bool:
+    return bool(find_spec("numba") and find_spec("onnx"))

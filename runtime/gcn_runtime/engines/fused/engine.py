@@ -38,6 +38,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Linear": linear.Linear,
     "View": lists.view,
 }
+_MAY_SHARE = ("Row", "View", "Compress", "Coalesce")  # Their results can be views of inputs.
 
 Values = dict[str, Any]
 
@@ -49,8 +50,6 @@ class Step:
     outputs: list[str]
     in_blocks: bool
     """Whether its one reader takes the rows block by block, so that they never all exist."""
-    may_share: bool
-    """Whether its result can be the memory of an input."""
     frees: Collection[str] = ()
 
 
@@ -64,16 +63,7 @@ class FusedEngine:
         }
         self.of_the_graph, self.checked = notes[OF_THE_GRAPH], notes[CHECKED]
         self._outputs = [output.name for output in plan.graph.output]
-        in_file = {tensor.name: tensor for tensor in file.graph.initializer}
-        weights = {
-            each.name: in_file[each.doc_string] for each in plan.graph.input if each.doc_string
-        }
-        weights |= {tensor.name: tensor for tensor in plan.graph.initializer}
-        # An optional input that is left out has no name.
-        constants: Values = {
-            "": None,
-            **{name: numpy_helper.to_array(w) for name, w in weights.items()},
-        }
+        constants = _constants(file, plan)
         settled = set(self.of_the_graph)
         inputs, for_graph, for_call = {each.name for each in file.graph.input}, [], []
         for node in plan.graph.node:
@@ -88,7 +78,10 @@ class FusedEngine:
         self._for_call, read_on_call = _freeing(for_call, {*self._outputs})
         self._for_graph, read = _freeing(for_graph, read_on_call | inputs)
         self._constants = {name: value for name, value in constants.items() if name in read}
-        self._fresh = {name for step in for_call if not step.may_share for name in step.outputs}
+        shared = {
+            name for node in plan.graph.node if node.op_type in _MAY_SHARE for name in node.output
+        }
+        self._fresh = {name for step in for_call for name in step.outputs} - shared
         self._kept = read_on_call & settled - inputs
 
     def prepare(self, feeds: Mapping[str, Any]) -> Values:
@@ -129,13 +122,15 @@ class FusedEngine:
             body = options.pop("body")
             options["stage"] = stages.Stage(body, names, constants, plan, self._threads, **sizes)
         run = partial(OPERATIONS[node.op_type], **options)
-        return Step(
-            run,
-            list(node.input),
-            list(node.output),
-            in_blocks,
-            node.op_type in ("Row", "View", "Compress", "Coalesce"),
-        )
+        return Step(run, list(node.input), list(node.output), in_blocks)
+
+
+def _constants(file: onnx.ModelProto, plan: onnx.ModelProto) -> Values:
+    in_file = {tensor.name: tensor for tensor in file.graph.initializer}
+    tensors = {each.name: in_file[each.doc_string] for each in plan.graph.input if each.doc_string}
+    tensors |= {tensor.name: tensor for tensor in plan.graph.initializer}
+    arrays = {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
+    return {**arrays, "": None}  # An optional input that is left out has no name.
 
 
 def _freeing(steps: list[Step], wanted: set[str]) -> tuple[list[Step], set[str]]:

@@ -10,6 +10,7 @@ import hashlib
 import zlib
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from gcn_runtime.contract import PLAN_KEY
 from gcn_runtime.engines.fused import Unfit
@@ -31,7 +32,10 @@ def attach(file: onnx.ModelProto, plan: onnx.ModelProto) -> None:
 
 def opened(model: bytes) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """A file and its plan. Raises `Unfit`, with the reason, if the plan must not be used."""
-    file = onnx.load_model_from_string(model)
+    try:
+        file = onnx.load_model_from_string(model)
+    except DecodeError:  # ONNX Runtime's own format keeps the metadata.
+        raise Unfit("the file was converted after its export") from None
     text = next(entry.value for entry in file.metadata_props if entry.key == PLAN_KEY)
     version, _, rest = text.partition(":")
     seal, _, packed = rest.partition(":")
