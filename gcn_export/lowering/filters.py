@@ -12,8 +12,7 @@ from gcn_export.ir.reading import dims, operands
 from gcn_export.lowering.sorting import positions
 
 
-def lower_filters(graph: ir.Graph, *, many_rows: bool) -> None:
-    """With `many_rows`, a mask that filters several vectors is turned into positions just once."""
+def lower_filters(graph: ir.Graph) -> None:
     by_mask: dict[ir.Value, list[ir.Node]] = {}
     for node in graph:
         if node.op_type == "Compress":
@@ -23,7 +22,7 @@ def lower_filters(graph: ir.Graph, *, many_rows: bool) -> None:
         padded = ops.Concat(mask, [False], axis=0)
         vectors = [operands(node)[0] for node in filters if len(dims(node.inputs[0])) == 1]
         are_vectors = len(vectors) == len(filters) and all(each.dtype for each in vectors)
-        if are_vectors and not (many_rows and len(filters) > 1):
+        if are_vectors:
             for node, vector in zip(filters, vectors, strict=True):
                 last = np.zeros(1, vector.dtype.numpy())  # type: ignore[union-attr]
                 node.replace_input_with(0, Ops(graph, node).Concat(vector, last, axis=0))

@@ -1,4 +1,4 @@
-"""`x + b` on many narrow rows becomes `ones @ b + x`, which gives the same bits.
+"""In a fixed-graph file, `x + b` on many narrow rows becomes `ones @ b + x`, with the same bits.
 
 A broadcast `Add` pays for each row, whatever its width. `Gemm` does not, and ONNX Runtime fuses the
 activation into it.

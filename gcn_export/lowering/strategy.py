@@ -52,15 +52,14 @@ def settle(model: ir.Model) -> None:
     for side in list(model.graph.subgraphs()):  # Of the model's own branches.
         fill_empty_batch.apply(side)
         lower_coalesce.apply(side)
-        lower_filters(side, many_rows=False)
+        lower_filters(side)
 
 
 def _with_tiles(model: ir.Model, contract: Contract) -> ir.Graph:
     counts = [length_of_axis(model, contract, axis) for axis in node_sets(contract.inputs)]
     deferred = defer_messages(model.graph, counts)
     lower_to_tiles.apply(model.graph, plans={}, deferred=deferred)
-    add_bias_by_product.apply(model.graph)
-    _lower_plainly(model, many_rows=True)
+    _lower_plainly(model)
     return model.graph
 
 
@@ -70,7 +69,7 @@ def _with_matrices(model: ir.Model, contract: Contract) -> ir.Graph | None:
         return None
     if not lower_to_matrices(model.graph, nodes=nodes):
         return None
-    _lower_plainly(model, many_rows=True)
+    _lower_plainly(model)
     return model.graph
 
 
@@ -79,8 +78,8 @@ def length_of_axis(model: ir.Model, contract: Contract, axis: str) -> object:
     return place and dims(model.graph.inputs[place[0]])[place[1]]
 
 
-def _lower_plainly(model: ir.Model, *, many_rows: bool = False) -> None:
+def _lower_plainly(model: ir.Model) -> None:
     for rule in (lower_to_scatter, scatter_onto_addend, lower_coalesce):
         rule.apply(model.graph)
-    lower_filters(model.graph, many_rows=many_rows)
+    lower_filters(model.graph)
     eliminate_common_subexpressions(model)

@@ -9,6 +9,7 @@ from tests.export.rule_cases import (
     WIDE,
     Cases,
     degree,
+    gated,
     sent,
     wide_messages,
     with_loops,
@@ -57,7 +58,7 @@ RULES = {
             "weights, without loops": without_loops,
             "a row for each edge": lambda x, e, w: sent(x, e, w[:, None] * BIAS),
         },
-        refuses={"degrees alone": lambda x, e, w: degree(x, e, w)},
+        ignores={"no aggregation": lambda x, e, w: x[e[0]]},
     ),
     "lower_extreme": Cases(
         lambda s: s.steps("Reduce", zero_if_empty=1),
@@ -154,6 +155,23 @@ RULES = {
         lambda s: s.steps("Messages"),
         fires={"wide ones": lambda x, e, w: sent(x @ WIDE, e, wide_messages(x, e))},
         ignores={"narrow ones": lambda x, e, w: sent(x, e, (x[e[0]] - x[e[1]]).tanh())},
+    ),
+    "lower_formula": Cases(
+        lambda s: s.steps("Formula"),
+        fires={
+            "a gate": lambda x, e, w: gated(
+                x, e, ((x @ WIDE)[e[0]] - (x @ WIDE)[e[1]] * WIDE[0]).sigmoid()
+            ),
+            "a weight": lambda x, e, w: sent(
+                x @ WIDE, e, w[:, None] * ((x @ WIDE)[e[0]] - (x @ WIDE)[e[1]])
+            ),
+            "features of edges": lambda x, e, w: sent(
+                x @ WIDE,
+                e,
+                ((x @ WIDE)[e[0]] / 3 + F.linear(w[:, None] * BIAS, TALL, WIDE[1])).relu(),
+            ),
+        },
+        refuses={"another function": lambda x, e, w: sent(x @ WIDE, e, wide_messages(x, e))},
     ),
     "measure_inputs": Cases(
         lambda s: all(step.input[0] in "xew" for step in s.steps("Shape")),

@@ -380,9 +380,10 @@ LOWERINGS = {
         ignores={"the caller's ids": lambda x, e, w: summed(x, e)},
     ),
     "add_bias_by_product": Cases(
-        lambda s: s.branch("tiled")["Gemm"] == 1,
-        fires={"narrow rows": lambda x, e, w: summed(x, e) + BIAS},
-        refuses={"wide rows": lambda x, e, w: summed((x @ WIDE).tanh(), e) + WIDE[0]},
+        lambda s: ops(s.lowered)["Gemm"] == 1,
+        fires={"narrow rows": lambda x, e, w: summed(x, e).repeat(8, 1) + BIAS},
+        refuses={"wide rows": lambda x, e, w: (x @ WIDE).tanh().repeat(8, 1) + WIDE[0]},
+        fixed_graph=True,
     ),
     "lower_to_matrix": Cases(
         lambda s: s.branch("dense")["MatMul"] > 0,

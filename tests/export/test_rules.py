@@ -122,7 +122,7 @@ def test_fires(name, function, outcomes, monkeypatch):
 
 @pytest.mark.parametrize(("name", "function"), cases("refuses"))
 def test_refuses_with_a_reason(name, function, outcomes, monkeypatch):
-    compilation = Compilation(function, monkeypatch)
+    compilation = Compilation(function, monkeypatch, fixed_graph=RULES[name].fixed_graph)
     compilation.run()
     assert any(outcomes(name))
     assert outcomes(name).count(None) == RULES[name].other_rewrites

@@ -10,7 +10,9 @@ from scipy import sparse
 from gcn_runtime.engines.fused import Unfit, compiling, features, grouping, linear, lists
 from gcn_runtime.engines.fused.attention import Dots, Softmax
 from gcn_runtime.engines.fused.compiling import NewFloats
+from gcn_runtime.engines.fused.formulas import Formula
 from gcn_runtime.engines.fused.linear import Linear, Weight
+from gcn_runtime.engines.fused.plan import INSTRUCTIONS
 from gcn_runtime.engines.fused.reducing import Reduction
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -131,6 +133,27 @@ def test_top_k_is_a_stable_sort(random, axis, largest, dtype):
     assert_array_equal(got, np.take_along_axis(values, expected, axis))
 
 
+@pytest.mark.parametrize("name", INSTRUCTIONS[2:])
+def test_each_instruction_of_a_formula_over_all_of_float32(name):
+    sizes = np.r_[0, np.inf, np.nan, np.geomspace(1e-44, 3e38, 197), np.linspace(0, 110, 1400)]
+    a = np.r_[sizes, -sizes].astype(np.float32).reshape(-1, 8)
+    b, ids = a[::-1], np.arange(len(a))
+    program = [0, 0, 1, 0, 1, 2, INSTRUCTIONS.index(name), 0, 1]
+    formula = Formula(
+        grouped(ids, ids, len(a), numbered=True), a, b, ids, program=program, tables=2, row=[8]
+    )
+    with np.errstate(all="ignore"):
+        u, v = a.astype(float), b.astype(float)
+        results = u + v, u - v, u * v, u / v, -u, 1 / u, np.maximum(u, 0), np.exp(u)
+        expected = results[INSTRUCTIONS.index(name) - 2].astype(np.float32)
+    assert_allclose(formula.of(0, len(a)), expected, rtol=2.5e-7, atol=2e-45)
+
+
+def formula(*program, ids=None):
+    given = X[:, :8], IDS if ids is None else ids
+    return Formula(edges(), *given, program=program, tables=1, row=[8]).of(0, 3)
+
+
 X = np.ones((3, 70), np.float32)
 IDS = np.arange(3)
 
@@ -168,6 +191,10 @@ UNFIT = {
     "short scores of targets": lambda: Softmax(edges(), X, X[:2]),
     "a pair past the table": lambda: Dots(X, IDS, X, IDS + 1).whole(1),
     "a negative pair": lambda: Dots(X, IDS - 1, X, IDS).whole(1),
+    "an id past a formula's table": lambda: formula(0, 0, 2, ids=IDS + 1),
+    "ids that a formula lacks": lambda: formula(0, 0, 3),
+    "a result that is not yet there": lambda: formula(0, 0, 2, 2, 0, 1),
+    "a product of other shapes": lambda: formula(1, 0, 0),
     "a weight of another depth": lambda: Linear(X, Weight(X)),
     "a short addend of a product": lambda: Linear(X, Weight(X.T), addend=X[:2, :3]),
     "a column too large": lambda: damaged("indices", 5, 70),

@@ -21,7 +21,7 @@ from gcn_export.lowering.fused.steps import step
 from gcn_runtime.contract import Contract, find_axis
 from gcn_runtime.engines.fused.plan import DOMAIN
 
-_READ_POSITIONS = ("ByPosition", "Messages")
+_READ_POSITIONS = ("ByPosition", "Messages", "Formula")
 
 
 class Groups:
@@ -30,7 +30,6 @@ class Groups:
     def __init__(self, graph: ir.Graph) -> None:
         wide = [each for each in Aggregate.all_in(graph) if each.rank > 1]
         late = downstream(graph, [node.outputs[0] for node in graph if node.op_type == "Aggregate"])
-        self.targets = {each.target for each in wide}
         # An aggregation without sources shares the group of one that has them.
         self._sources = {a.target: a.source for a in wide if a.source and a.source not in late}
         self._made: dict[tuple[object, ...], ir.Value] = {}

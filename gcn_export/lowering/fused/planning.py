@@ -10,6 +10,7 @@ from gcn_export.ir.reading import downstream
 from gcn_export.ir.serializing import serialized
 from gcn_export.lowering.fused import attention, features, reductions, rows
 from gcn_export.lowering.fused.finishing import FINISHING
+from gcn_export.lowering.fused.formulas import lower_formula
 from gcn_export.lowering.fused.groups import (
     Groups,
     check_edges_while_grouping,
@@ -17,7 +18,6 @@ from gcn_export.lowering.fused.groups import (
     view_row,
 )
 from gcn_export.lowering.fused.stages import in_stages
-from gcn_export.lowering.plain import lower_to_scatter, scatter_onto_addend
 from gcn_export.lowering.strategy import length_of_axis, settle
 from gcn_export.lowering.tiled.messages import deferrable
 from gcn_runtime.contract import EDGE_ROLES, Contract, Role, edge_axes, node_sets
@@ -46,7 +46,7 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     features.lower_row_sums.apply(graph)
     if _KERNELS.isdisjoint(node.op_type for node in graph):
         return None
-    for rule in (lower_to_scatter, scatter_onto_addend, rows.measure_inputs, rows.invert_root):
+    for rule in (rows.measure_inputs, rows.invert_root):
         rule.apply(graph)
     eliminate_common_subexpressions(model)
     while any(rule.apply(graph) for rule in FINISHING):
@@ -64,11 +64,11 @@ def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
     eliminate_common_subexpressions(model)
     rows.name_fixed_lengths(graph)
     rows.reshape_any_rows.apply(graph)
-    common.RemoveUnusedNodesPass()(model)
-    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    _tidy(model)
     deferred = deferrable(graph, _node_counts(model, contract), rows.reduces_rows)
     rows.compute_messages_in_blocks.apply(graph, deferred=deferred)
-    common.IdentityEliminationPass()(model)
+    lower_formula.apply(graph, deferred=deferred)
+    _tidy(model)
     number_edges(graph)
     common.ClearMetadataAndDocStringPass()(model)  # torch's notes hold paths and source lines.
     _renumber(graph)
@@ -80,6 +80,13 @@ def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
         plan, {OF_THE_GRAPH: ",".join(of_the_graph), CHECKED: ",".join(sorted(checked))}
     )
     return plan
+
+
+def _tidy(model: ir.Model) -> None:
+    """Unlike the search for common subexpressions, this replaces no value that is deferred."""
+    common.IdentityEliminationPass()(model)
+    common.RemoveUnusedNodesPass()(model)
+    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
 
 
 def _node_counts(model: ir.Model, contract: Contract) -> list[object]:

@@ -21,11 +21,7 @@ def lower_to_kernel(
     aggregate = Aggregate.of(node)
     if node.outputs[0] not in varying:
         raise Refused("it can be computed at export")
-    if aggregate.rank > 1:
-        return _reduced(ops, aggregate, groups)
-    if aggregate.target not in groups.targets:
-        raise Refused("a scatter of single numbers costs less than grouping them")
-    if not _is_plain(aggregate, "add"):
+    if aggregate.rank > 1 or not _is_plain(aggregate, "add"):
         return _reduced(ops, aggregate, groups)
     edges = groups.of(ops, aggregate)
     weights = [] if fill_of(aggregate.x) == 1 else [_in_order(ops, edges, aggregate.x)]

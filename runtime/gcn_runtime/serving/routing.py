@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 EngineName = Literal["auto", "onnx", "fused"]
 
-WORTH_STARTING_FOR = 2**24
-"""The numbers in an input from which one call alone wins back the second that starting it takes."""
+WORTH_STARTING_FOR = 2**25
+"""The numbers in an input from which one call alone wins back the time that starting it takes."""
 _NOT_INSTALLED = 'an extra is missing. In your gcn-export checkout, run: pip install ".[fast]"'
 
 

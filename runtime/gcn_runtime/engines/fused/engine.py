@@ -10,7 +10,16 @@ from onnx import helper, numpy_helper
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.failures import run_failure
-from gcn_runtime.engines.fused import attention, features, grouping, linear, lists, reducing, stages
+from gcn_runtime.engines.fused import (
+    attention,
+    features,
+    formulas,
+    grouping,
+    linear,
+    lists,
+    reducing,
+    stages,
+)
 from gcn_runtime.engines.fused.blocks import Rows
 from gcn_runtime.engines.fused.plan import CHECKED, OF_THE_GRAPH, opened
 from gcn_runtime.errors import OutOfMemoryError
@@ -27,6 +36,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "AtSources": grouping.at_sources,
     "Degrees": grouping.degrees,
     "Messages": stages.Messages,
+    "Formula": formulas.Formula,
     "EdgeSoftmax": attention.Softmax,
     "Dots": attention.Dots,
     "Reduce": reducing.Reduction,

@@ -143,6 +143,38 @@ def splat(_: Any, number: Any, count: Any) -> Any:
 
 
 @intrinsic
+def like(_: Any, lanes: Any, number: Any) -> Any:
+    """The number, in as many lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _repeated(builder, values[1], lanes.count)
+
+    return lanes(lanes, types.float32), emit
+
+
+@intrinsic
+def rounded(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, f"rint.v{lanes.count}f32", values[0].type, values[0])
+
+    return lanes(lanes), emit
+
+
+@intrinsic
+def power_of_two(_: Any, lanes: Any) -> Any:
+    """For whole exponents from -126 to 127."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, integers = values[0].type, ir.VectorType(_INT, lanes.count)
+        # The sum holds the biased exponent in its lowest bits, from where it is shifted into place.
+        biased = builder.fadd(values[0], floats([2.0**23 + 127] * lanes.count))
+        bits = builder.shl(builder.bitcast(biased, integers), integers([23] * lanes.count))
+        return builder.bitcast(bits, floats)
+
+    return lanes(lanes), emit
+
+
+@intrinsic
 def total(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         name = f"vector.reduce.fadd.v{lanes.count}f32"

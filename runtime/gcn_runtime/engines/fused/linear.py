@@ -17,6 +17,7 @@ from gcn_runtime.engines.fused.lanes import (
     at_least,
     load,
     load_some,
+    prefetch,
     splat,
     spread,
     store,
@@ -100,14 +101,16 @@ def _multiply(lanes: int) -> Any:
                         load_some(bias, 0, left, lanes, columns) if len(bias) and not low else zeros
                     )
                     # A single, narrow panel may spill into the next rows, which are written later.
-                    is_plain = (
-                        high - low == depth and not len(addend) and (columns >= lanes or not left)
-                    )
+                    may_spill = not left and not len(addend)
+                    is_plain = high - low == depth and (columns >= lanes or may_spill)
                     for top in range(band, min(band + BAND, len(out)), HEIGHT):
                         # Past the end, the last row is computed again and not stored.
                         i, j, k = top, min(top + 1, last), min(top + 2, last)
                         m, n, o = min(top + 3, last), min(top + 4, last), min(top + 5, last)
                         a = b = c = d = e = f = first
+                        for row in range(top + HEIGHT, top + 2 * HEIGHT):
+                            prefetch(out, row, left)
+                            prefetch(x, row + BAND, low + left)
                         for at in range(low, high):
                             w = load(panels, panel + at, 0, lanes)
                             a = a + spread(x, i, at, lanes) * w
@@ -117,6 +120,19 @@ def _multiply(lanes: int) -> Any:
                             e = e + spread(x, n, at, lanes) * w
                             f = f + spread(x, o, at, lanes) * w
                         if is_plain and (last - top - 4) * width >= left + lanes:
+                            if len(addend):
+                                a, b = (
+                                    a + load(addend, i, left, lanes),
+                                    b + load(addend, j, left, lanes),
+                                )
+                                c, d = (
+                                    c + load(addend, k, left, lanes),
+                                    d + load(addend, m, left, lanes),
+                                )
+                                e, f = (
+                                    e + load(addend, n, left, lanes),
+                                    f + load(addend, o, left, lanes),
+                                )
                             store(out, i, left, at_least(floor, a))
                             store(out, j, left, at_least(floor, b))
                             store(out, k, left, at_least(floor, c))

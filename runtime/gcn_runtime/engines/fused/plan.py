@@ -24,6 +24,10 @@ OF_THE_GRAPH = "of_the_graph"
 CHECKED = "checked"
 """Those that the steps check themselves. If they are features, they may be sparse."""
 
+INSTRUCTIONS = ("Gather", "MatMul", "Add", "Sub", "Mul", "Div", "Neg", "Reciprocal", "Relu", "Exp")
+"""What a `Formula` step can compute. It names each by its place here."""
+MOST_TABLES = 8
+
 
 def attach(file: onnx.ModelProto, plan: onnx.ModelProto) -> None:
     packed = base64.b64encode(zlib.compress(plan.SerializeToString())).decode()
