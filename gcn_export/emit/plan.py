@@ -29,8 +29,5 @@ def with_plan(file: bytes, plan: onnx.ModelProto) -> bytes:
 
 
 def _fingerprint(tensor: onnx.TensorProto) -> tuple[object, ...]:
-    return (
-        tensor.data_type,
-        *tensor.dims,
-        hashlib.sha256(onnx.numpy_helper.to_array(tensor).tobytes()).digest(),
-    )
+    contents = onnx.numpy_helper.to_array(tensor).tobytes()
+    return tensor.data_type, *tensor.dims, hashlib.sha256(contents).digest()

@@ -26,24 +26,10 @@ def lower_formula(node: ir.Node, ops: Ops, *, deferred: Deferred) -> ir.Value:
     if len(program.tables) > MOST_TABLES:
         raise Refused("the formula reads too many tables")
     row = dims(messages)[1:]
-    tables = [
-        ops.Transpose(value)
-        if form == "transposed"
-        else ops.Expand(value, [1, *row])
-        if form == "spread"
-        else value
-        for value, form in program.tables
-    ]
-    return step(
-        ops,
-        "Formula",
-        edges,
-        *tables,
-        *program.ids,
-        program=program.numbers,
-        tables=len(tables),
-        row=row,
-    )
+    forms = {"transposed": ops.Transpose, "spread": lambda value: ops.Expand(value, [1, *row])}
+    tables = [forms[form](value) if form else value for value, form in program.tables]
+    inputs = [edges, *tables, *program.ids]
+    return step(ops, "Formula", *inputs, program=program.numbers, tables=len(tables), row=row)
 
 
 class _Program:
@@ -75,18 +61,13 @@ class _Program:
         if node.op_type == "Gather" and axis_of(node) == 0 and len(dims(inputs[1])) == 1:
             ids = self.ids.setdefault(inputs[1], len(self.ids))
             return self._emit("Gather", self._table(inputs[0]), FIRST_IDS + ids)
-        if (
-            (linear := Linear.of(node))
-            and linear.widths[0] <= DEEPEST
-            and linear.x not in self._deferred
-        ):
+        linear = Linear.of(node)
+        if linear and linear.widths[0] <= DEEPEST and linear.x not in self._deferred:
             weight = self._table(linear.weight, "transposed" if linear.transposed else "")
             product = self._emit("MatMul", self._table(linear.x), weight)
-            return (
-                self._emit("Add", product, self._same_for_all(linear.bias))
-                if linear.bias
-                else product
-            )
+            if linear.bias is None:
+                return product
+            return self._emit("Add", product, self._same_for_all(linear.bias))
         if node.op_type not in INSTRUCTIONS or node.op_type in ("Gather", "MatMul"):
             raise Refused(f"the kernel has no such {node.op_type}")
         results = [self._result(v) if v in rows else self._same_for_all(v) for v in inputs]

@@ -1,5 +1,7 @@
 """From a graph of aggregations to a plan."""
 
+import json
+
 import onnx
 import onnx_ir as ir
 from onnx import helper
@@ -58,9 +60,8 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
 def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
     """The plan for a model `with_steps`. It still holds all of its constants."""
     graph = model.graph
-    checked = check_edges_while_grouping(graph, contract) | features.only_multiplied(
-        graph, contract
-    )
+    checked = check_edges_while_grouping(graph, contract)
+    checked |= features.only_multiplied(graph, contract)
     eliminate_common_subexpressions(model)
     rows.name_fixed_lengths(graph)
     rows.reshape_any_rows.apply(graph)
@@ -76,9 +77,8 @@ def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
     plan = onnx.load_model_from_string(serialized(model))
     plan.graph.ClearField("node")
     plan.graph.node.extend(in_stages(graph, of_the_graph, deferred))
-    helper.set_model_props(
-        plan, {OF_THE_GRAPH: ",".join(of_the_graph), CHECKED: ",".join(sorted(checked))}
-    )
+    notes = {OF_THE_GRAPH: json.dumps(of_the_graph), CHECKED: json.dumps(sorted(checked))}
+    helper.set_model_props(plan, notes)
     return plan
 
 

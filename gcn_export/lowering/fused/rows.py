@@ -39,9 +39,8 @@ def measure_inputs(node: ir.Node, ops: Ops) -> ir.Value | None:
 def reshape_any_rows(node: ir.Node, ops: Ops) -> ir.Value | None:
     rows, shape = row_inputs(node), constant((*node.inputs, None)[1])
     if rows and (producer := rows[0].producer()) and is_step(producer):
-        return ops.node(
-            "View", rows, {"row": ir.AttrInt64s("row", dims(node.outputs[0])[1:])}, domain=DOMAIN
-        )[0]
+        row = ir.AttrInt64s("row", dims(node.outputs[0])[1:])
+        return ops.node("View", rows, {"row": row}, domain=DOMAIN)[0]
     if not rows or (node.op_type == "Reshape" and shape is not None and shape[0] == -1):
         return None
     return on_other_rows(ops, node, {rows[0]: rows[0]})
@@ -70,6 +69,5 @@ def compute_messages_in_blocks(node: ir.Node, ops: Ops, *, deferred: Deferred) -
         return None
     edges = operands(by_position)[0]
     messages = step(ops, "Messages", edges, x, row=dims(x)[1:])
-    return ops.node(
-        "Reduce", [edges, messages, *node.inputs[2:]], dict(node.attributes), domain=node.domain
-    )[0]
+    inputs = [edges, messages, *node.inputs[2:]]
+    return ops.node("Reduce", inputs, dict(node.attributes), domain=DOMAIN)[0]

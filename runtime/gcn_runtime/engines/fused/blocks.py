@@ -47,7 +47,7 @@ class Rows:
 
     def whole(self, threads: int) -> Array:
         out = aligned((len(self), math.prod(self.shape[1:])))
-        if self.work >= 2 * SHARED_WORK:
+        if self.work >= 4 * SHARED_WORK:
             # Each part costs a turn at Python's lock, so four times the work gets twice the parts.
             parts = 2 ** min((self.work // SHARED_WORK).bit_length() // 2, 7)
             blocks = even_blocks(len(out), math.ceil(len(out) / parts))

@@ -1,5 +1,6 @@
 """Running a plan. Each step runs as seldom as it can: once, once for a graph, or on each call."""
 
+import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,9 +69,7 @@ class FusedEngine:
 
     def __init__(self, model: bytes, threads: int) -> None:
         (file, plan), self._threads = opened(model), threads
-        notes = {
-            entry.key: set(filter(None, entry.value.split(","))) for entry in plan.metadata_props
-        }
+        notes = {entry.key: set(json.loads(entry.value)) for entry in plan.metadata_props}
         self.of_the_graph, self.checked = notes[OF_THE_GRAPH], notes[CHECKED]
         self._outputs = [output.name for output in plan.graph.output]
         constants = _constants(file, plan)

@@ -18,7 +18,7 @@ from gcn_runtime.engines.fused import Unfit
 VERSION = 1
 DOMAIN = "gcn_runtime"
 
-# Keys of the plan's own metadata. Each names inputs, with commas between them.
+# Keys of the plan's own metadata. Each is a list of inputs, in JSON.
 OF_THE_GRAPH = "of_the_graph"
 """Those that describe the graph. What depends on them and on shapes alone can be kept."""
 CHECKED = "checked"
