@@ -203,6 +203,16 @@ def test_faults_beside_huge_sparse_features_are_named(wide, engine):
         session(x, [[0], [1]])
 
 
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array])
+def test_a_damaged_matrix_never_reaches_scipy(kind):
+    matrix = kind(np.eye(3))
+    matrix.indices[0] = 10**9
+    with pytest.raises(InputError, match="x is a damaged sparse matrix"):
+        Graph(matrix, [])
+    with pytest.raises(InputError, match="The matrix is a damaged sparse matrix"):
+        Graph.from_matrix(np.ones((3, 1)), matrix)
+
+
 def test_the_plan_holds_no_weights(wide):
     _, steps = plan.opened(wide[0].read_bytes())
     assert steps.ByteSize() < WIDE * 16

@@ -22,12 +22,13 @@ def is_sparse(value: Any) -> bool:
     )
 
 
-def summable(matrix: Any) -> Any:
-    """A sparse matrix in a type in which its repeated entries add up without wrapping around."""
+def summable(name: str, matrix: Any) -> Any:
+    """A sound sparse matrix, in a type in which repeated entries add up without wrapping around."""
     if not hasattr(matrix, "tocoo"):
         return (
             matrix if matrix.is_floating_point() or "bool" in str(matrix.dtype) else matrix.long()
         )
+    _require_sound(name, matrix)
     if matrix.dtype.kind not in "iu":
         return matrix
     entries = matrix.tocoo(copy=True)
@@ -49,8 +50,7 @@ def as_array(name: str, value: Any) -> Array:
     if type(value) is not np.ndarray:
         if is_sparse(value):
             require_dense_fits(name, tuple(value.shape))
-            require_sound(name, value)
-            value = summable(value)
+            value = summable(name, value)
             value = value.astype("f4").toarray() if hasattr(value, "tocoo") else value.to_dense()
         try:
             value = values_of(value) if is_frame(value) else value
@@ -67,11 +67,10 @@ def as_csr(name: str, matrix: Any) -> Any:
     """A scipy sparse matrix as float32, row by row. One that is so already is not checked."""
     if matrix.format == "csr" and matrix.dtype == np.float32:
         return matrix
-    require_sound(name, matrix)
-    return summable(matrix).astype(np.float32, copy=False).tocsr()
+    return summable(name, matrix).astype(np.float32, copy=False).tocsr()
 
 
-def require_sound(name: str, matrix: Any) -> None:
+def _require_sound(name: str, matrix: Any) -> None:
     """scipy makes a compressed matrix of any indices, and then writes wherever they point."""
     if hasattr(matrix, "check_format"):
         try:

@@ -40,7 +40,7 @@ def matrix_entries(matrix: Any) -> tuple[Array, Array]:
 
 def entries_of(matrix: Any) -> tuple[Array, Array]:
     """The same for an array or a sparse matrix of any shape."""
-    matrix = summable(matrix) if is_sparse(matrix) else matrix
+    matrix = summable("The matrix", matrix) if is_sparse(matrix) else matrix
     if hasattr(matrix, "tocoo"):
         entries = matrix.tocoo(copy=True)
         entries.sum_duplicates()

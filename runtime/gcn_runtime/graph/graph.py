@@ -83,7 +83,7 @@ class Graph:
                 assign(name, _copied(getattr(self, name)))
             assign("extras", {name: _copied(value) for name, value in self.extras.items()})
         if hasattr(self.x, "tocsr"):
-            assign("x", summable(self.x).tocsr())
+            assign("x", summable("x", self.x).tocsr())
         elif self.x is not None:
             assign("x", as_array("x", self.x))
         if is_sparse(self.edge_index):

@@ -3,7 +3,7 @@
 1. `binding` gives each input of the file its value, from arguments in any form or `nesting`.
 2. `shapes` converts the values to arrays, and compares their shapes with the contract's.
 3. `values` refuses bad `ids`, numbers that are not finite, and negative degrees.
-4. `ordering` sorts the edges, where the contract allows it.
+4. `ordering` sorts the edges, for an engine that gains by it.
 
 Queries and packs cut or join the inputs between the first step and the second.
 """
@@ -18,7 +18,6 @@ from gcn_runtime.contract import Array, Contract, Feeds, edge_axes
 from gcn_runtime.graph.arrays import as_array
 from gcn_runtime.inputs.binding import Binder, Bound
 from gcn_runtime.inputs.ids import Limit, limits_of
-from gcn_runtime.inputs.ordering import EdgeSorter
 from gcn_runtime.inputs.shapes import Lengths, conformed
 from gcn_runtime.inputs.values import check_values
 
@@ -45,7 +44,6 @@ class Intake:
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
         self.binder = Binder(contract)
-        self._sorter = EdgeSorter(contract)
         self._names = [spec.name for spec in contract.inputs]
         self._most_if_small = {
             **{axis: SMALL_NODES for spec in contract.inputs for axis in spec.named_axes},
@@ -56,7 +54,7 @@ class Intake:
 
     def feeds(self, given: dict[str, Any]) -> Feeds:
         """The inputs that `binder` has bound, after steps 2 and 3."""
-        return self.checked(given, *self.shaped(given), frozenset())
+        return self.checked(given, *self.shaped(given))
 
     def shaped(self, given: dict[str, Any]) -> tuple[Feeds, Sizes]:
         """Step 2."""
@@ -76,12 +74,12 @@ class Intake:
         return feeds, sizes
 
     def checked(
-        self, given: dict[str, Any], feeds: Feeds, sizes: Sizes, spared: Set[str] | None = None
+        self, given: dict[str, Any], feeds: Feeds, sizes: Sizes, spared: Set[str] = frozenset()
     ) -> Feeds:
-        """Steps 3 and 4 or, if an engine does those for the inputs `spared`, step 3 for others."""
+        """Step 3, except for the inputs `spared`, which an engine checks and may take sparse."""
         ids = given.ids if type(given) is Bound else None
-        check_values(self.contract, feeds, sizes.lengths, sizes.limits, ids, spared or ())
+        check_values(self.contract, feeds, sizes.lengths, sizes.limits, ids, spared)
         for name in sizes.sparse:
-            if not spared or name not in spared:
+            if name not in spared:
                 feeds = feeds | {name: as_array(name, feeds[name])}
-        return self._sorter.sorted(feeds) if spared is None else feeds
+        return feeds

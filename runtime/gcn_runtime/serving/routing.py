@@ -17,6 +17,7 @@ from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
 from gcn_runtime.inputs.intake import SMALL_EDGES, SMALL_NODES, Intake, Sizes
+from gcn_runtime.inputs.ordering import EdgeSorter
 
 if TYPE_CHECKING:
     from gcn_runtime.engines.fused.engine import FusedEngine
@@ -64,10 +65,11 @@ class Router:
         if engine == "fused" and not _is_installed():
             raise MissingExtraError(f"The engine cannot be fused, because {_NOT_INSTALLED}")
         self._model, self._operators, self._intake = model, operators, intake
-        self._threads = threads
+        self._threads, self._sorter = threads, EdgeSorter(intake.contract)
         self._fused: FusedEngine | None = None
         self._obstacle = _obstacle(operators, engine)
         self._is_auto = engine == "auto"
+        self._seal_is_checked = False
         self._least_numbers = 0
         self.last_engine = "onnx"
 
@@ -77,11 +79,12 @@ class Router:
 
     def obstacle(self) -> str:
         """Why the fused engine gets no input, if that is so. Finding out does not start it."""
-        if not (self._obstacle or self._fused):
+        if not (self._obstacle or self._fused or self._seal_is_checked):
             with self._noting_obstacles():
                 from gcn_runtime.engines.fused.plan import opened
 
                 opened(self._model)
+            self._seal_is_checked = True
         return self._obstacle
 
     def described(self) -> str:
@@ -110,7 +113,7 @@ class Router:
             except ModelFileError as error:
                 self._obstacle = f"a stage of the plan failed: {error}"
         self.last_engine = "onnx"
-        return self._operators.run(self._intake.checked(given, feeds, sizes))
+        return self._operators.run(self._sorter.sorted(self._intake.checked(given, feeds, sizes)))
 
     def _run_fused(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> list[Array]:
         if (fused := self.fused()) is None:
