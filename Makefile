@@ -10,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -q
 
 .PHONY: demo test test-sweeps lint browser-example
 .PHONY: test-browser test-openvino test-c test-oldest-runtime test-oldest-torch test-aarch64
-.PHONY: test-newest
+.PHONY: test-newest test-gpu
 
 demo: $(READY)
 	$(BIN)/gcn-export demo
@@ -30,6 +30,20 @@ lint: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# docs/verification.md says what this covers. It fails if there is no GPU.
+test-gpu:
+	nvidia-smi --list-gpus
+	$(MAKE) build/gpu/.ready
+	OMP_NUM_THREADS=1 build/gpu/bin/pytest -q -n 4 -m gpu --gcn-require-gpu
+
+# The two wheels of ONNX Runtime overwrite each other, and the extra `dev` brings the CPU's.
+build/gpu/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --editable ".[dev]"
+	$(@D)/bin/pip uninstall --quiet --yes onnxruntime
+	$(@D)/bin/pip install --quiet "onnxruntime-gpu[cuda,cudnn]>=1.30"
 	touch $@
 
 # Other runtimes. docs/targets.md says what each needs.

@@ -100,19 +100,24 @@ def race(calls, rounds=7, seconds=0.02, pause=0):
     return {name: 1000 * statistics.median(times) for name, times in samples.items()}
 
 
-def plain_export(model, inputs, threads):
-    """`torch.onnx.export` with dynamic sizes, as a function of numpy arrays."""
-    import onnxruntime
-
+def plain_file(model, inputs):
+    """`torch.onnx.export` with dynamic sizes."""
     sizes = torch.export.ShapesCollection()
     for tensor in inputs:
         is_edge_list = tensor.dtype == torch.int64 and tensor.dim() == 2
         sizes[tensor] = {1 if is_edge_list else 0: torch.export.Dim.DYNAMIC}
     shapes = sizes.dynamic_shapes(model, tuple(inputs))
     program = torch.onnx.export(model, tuple(inputs), dynamic_shapes=shapes, verbose=False)
+    return program.model_proto.SerializeToString()
+
+
+def plain_export(model, inputs, threads):
+    """That file as a function of numpy arrays."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(plain_file(model, inputs), options)
     names = [each.name for each in session.get_inputs()]
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))[0]
 

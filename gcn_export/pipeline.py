@@ -16,12 +16,13 @@ from gcn_export.capture.unused_inputs import require_no_stale_graph, without_unu
 from gcn_export.emit.notes import beside_float32, notes_on
 from gcn_export.emit.plan import with_plan
 from gcn_export.emit.precision import store_compactly
+from gcn_export.emit.routes import with_routes
 from gcn_export.emit.self_tests import record_self_tests
 from gcn_export.emit.stamp import stamp
 from gcn_export.errors import ExportError, ParityError
 from gcn_export.ir.canonical import canonicalize, eliminate_common_subexpressions
 from gcn_export.ir.dump import Dump, dumping, log_only
-from gcn_export.lowering import lowered, planned, with_steps
+from gcn_export.lowering import can_replay, gpu_routes, lowered, planned, settled, with_steps
 from gcn_export.passes import simplified
 from gcn_export.reports.report import Report
 from gcn_export.signature import ModelUnderTest
@@ -62,7 +63,7 @@ def export(
         normalize_features: "row" makes the file divide each row of features by its sum.
         fixed_graph: Whether the file holds the example's graph, and takes only the other inputs.
         precision: How weight matrices are stored. Arithmetic is always in float32.
-        target: What the file is tuned for. "cuda" leaves out loops and sorts.
+        target: What the file's own operators are tuned for, if it runs without `gcn_runtime`.
         output_kind: Whether the result is "classes", "multilabel" scores or "values".
         classes: A name for each column of the first output [..., C].
         dump: A folder for the graph at each stage, and a log of the rules that rewrote it.
@@ -166,11 +167,16 @@ def compiled(contract: Contract, graph: ir.Model, show: Dump, *, rewrite: bool) 
     """The contents of the file for a canonical `graph`."""
     aggregates = simplified(graph, rewrite=rewrite, change_weights=contract.precision == "fp32")
     show("3-aggregates" if rewrite else "5-aggregates-without-rewrites", aggregates)
-    model = lowered(aggregates, contract, may_move_nans=rewrite)
+    ready = settled(aggregates)
+    model = lowered(ready, contract, may_move_nans=rewrite)
     show("4-lowered" if rewrite else "6-lowered-without-rewrites", model)
-    store_compactly(model.graph, contract.precision)
-    eliminate_common_subexpressions(model)
-    file = stamp(model, contract)
+    routes = gpu_routes(ready, contract, may_move_nans=rewrite)
+    show("4-gpu" if rewrite else "6-gpu-without-rewrites", routes[0])
+    replayable = contract.fixed_graph and can_replay(routes[0])
+    for each in (model, *routes):
+        store_compactly(each.graph, contract.precision)
+        eliminate_common_subexpressions(each)
+    file = with_routes(stamp(model, contract), routes, contract, replayable=replayable)
     # A plan goes only into a file whose export can verify it.
     if not (rewrite and find_spec("numba") and (steps := with_steps(aggregates, contract))):
         return file

@@ -81,7 +81,10 @@ def demo(output: Path) -> None:
 @click.option("--fixed-graph", is_flag=True, help="Put the example's graph inside the file.")
 @click.option("--precision", type=click.Choice(["fp32", "fp16", "int8"]), default="fp32")
 @click.option(
-    "--target", type=click.Choice(["cpu", "cuda"]), default="cpu", help="What to tune for."
+    "--target",
+    type=click.Choice(["cpu", "cuda"]),
+    default="cpu",
+    help="What to tune the file's own operators for.",
 )
 @click.option(
     "--output-kind",

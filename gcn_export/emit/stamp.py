@@ -21,24 +21,27 @@ NOT_ON_ACCELERATORS |= {"ScatterElements", "ScatterND"}
 
 
 def stamp(model: ir.Model, contract: Contract) -> bytes:
-    graph = model.graph
-    common.RemoveUnusedOpsetsPass()(model)
-    operators = sorted({node.op_type for node in graph.all_nodes()})
-    _require_fit(graph, contract, operators)
-    for spec, value in zip(
-        contract.inputs + contract.file_outputs, [*graph.inputs, *graph.outputs], strict=True
-    ):
-        value.shape = ir.Shape([contract.fixed_sizes.get(axis, axis) for axis in spec.shape])  # type: ignore[arg-type]
-    common.ClearMetadataAndDocStringPass()(model)  # torch's notes hold paths and source lines.
-    _rename(model)
+    operators = sorted({node.op_type for node in model.graph.all_nodes()})
+    _require_fit(model.graph, contract, operators)
+    finish(model, contract)
     versions = {name: version(name) for name in ("torch", "onnxscript")}
     versions |= {"gcn-export": __version__, "onnxruntime": onnxruntime().__version__}
     contract = replace(contract, operators=tuple(operators), versions=versions)
-    model.metadata_props.clear()
     model.metadata_props[METADATA_KEY] = contract.to_json()
-    model.ir_version = IR_VERSION
     model.producer_name, model.producer_version = "gcn-export", __version__
     return serialized(model)
+
+
+def finish(model: ir.Model, contract: Contract, prefix: str = "") -> None:
+    """Give the model the contract's interface. The name of each other value gets the `prefix`."""
+    common.RemoveUnusedOpsetsPass()(model)
+    interface = [*model.graph.inputs, *model.graph.outputs]
+    for spec, value in zip(contract.inputs + contract.file_outputs, interface, strict=True):
+        value.shape = ir.Shape([contract.fixed_sizes.get(axis, axis) for axis in spec.shape])  # type: ignore[arg-type]
+    common.ClearMetadataAndDocStringPass()(model)  # torch's notes hold paths and source lines.
+    model.metadata_props.clear()
+    model.ir_version = IR_VERSION
+    _rename(model, prefix)
 
 
 def weight_bytes(graph: ir.Graph) -> int:
@@ -67,7 +70,7 @@ def _require_fit(graph: ir.Graph, contract: Contract, operators: list[str]) -> N
         )
 
 
-def _rename(model: ir.Model) -> None:
+def _rename(model: ir.Model, prefix: str) -> None:
     """Give each value its label, and number the other values and the nodes afresh."""
     counts: Counter[str] = Counter()
     interface = {*model.graph.inputs, *model.graph.outputs}
@@ -84,6 +87,6 @@ def _rename(model: ir.Model) -> None:
         if value in interface:
             continue
         # A label recurs in each branch of the file, and names must be unique.
-        label = value.meta.get(LABEL, f"#{number}")
+        label = prefix + value.meta.get(LABEL, f"#{number}")
         value.name = f"{label}_{counts[label]}" if counts[label] else label
         counts[label] += 1

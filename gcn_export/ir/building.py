@@ -99,6 +99,17 @@ class Ops:
         body = self._subgraph([index, go_on], lambda ops: [ops.Identity(go_on), item(ops, index)])
         return self.Loop(count, np.array(True), body=body)
 
+    def fold(
+        self, count: ir.Value, start: ir.Value, rank: int, step: Callable[..., ir.Value]
+    ) -> ir.Value:
+        """`for i in range(count): start = step(ops, i, start)`, on floats with `rank` axes."""
+        index, go_on = _variable(ir.DataType.INT64, []), _variable(ir.DataType.BOOL, [])
+        total = _variable(ir.DataType.FLOAT, [None] * rank)
+        body = self._subgraph(
+            [index, go_on, total], lambda ops: [ops.Identity(go_on), step(ops, index, total)]
+        )
+        return self.Loop(count, np.array(True), start, body=body)
+
     def repeat(
         self,
         condition: ir.Value,

@@ -18,9 +18,11 @@ Stage = Literal[
     "2-canonical",
     "3-aggregates",
     "4-lowered",
+    "4-gpu",
     "4-steps",
     "5-aggregates-without-rewrites",
     "6-lowered-without-rewrites",
+    "6-gpu-without-rewrites",
 ]
 Dump = Callable[[Stage, ir.Model], None]
 

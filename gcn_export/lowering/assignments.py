@@ -29,7 +29,8 @@ def gather_assigned_rows(node: ir.Node, ops: Ops) -> ir.Value | None:
     numbers, tables = ops.Range(0, count, 1), [start]
     for _, places, rows in map(operands, run):
         first, count = count, ops.Add(count, ops.Size(places))
-        numbers = ops.ScatterElements(numbers, ops.Squeeze(places, [1]), ops.Range(first, count, 1))
+        later = ops.Squeeze(places, [1]), ops.Range(first, count, 1)
+        numbers = ops.ScatterElements(numbers, *later, reduction="max")
         tables.append(rows)
     return ops.Gather(ops.Concat(*tables, axis=0), numbers)
 

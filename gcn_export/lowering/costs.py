@@ -3,6 +3,10 @@
 import numpy as np
 
 TILE_BYTES = 2**20
+CHUNK = TILE_BYTES // 8
+"""The numbers in a chunk of messages, which shares the cache with what it is made of."""
+TILE_ON_GPU = 2**24
+"""The numbers in a tile there: the most for which `Gather` is right at any width."""
 MOST_SPREAD = 2**22
 """ONNX Runtime spreads constant weights over the width at load. Past this many numbers in a layer,
 that costs memory and saves no time."""

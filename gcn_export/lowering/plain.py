@@ -25,9 +25,13 @@ def _reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
     x, source = aggregate.x, aggregate.source
     messages = x if source is None else ops.Gather(x, source, axis=0)
     messages = scaled(ops, messages, aggregate.weight, aggregate.rank)
+    return scatter_rows(ops, aggregate, first_rows(ops, aggregate), aggregate.target, messages)
+
+
+def first_rows(ops: Ops, aggregate: Aggregate) -> ir.Value:
+    """The result before any message has come."""
     has_loops = aggregate.self_weight is not None
-    start = own_rows(ops, aggregate) if has_loops else neutral_rows(ops, aggregate, aggregate.count)
-    return scatter_rows(ops, aggregate, start, aggregate.target, messages)
+    return own_rows(ops, aggregate) if has_loops else neutral_rows(ops, aggregate, aggregate.count)
 
 
 @rule("Add")

@@ -1,5 +1,7 @@
 """Sorting inside the file, which is slow and so is skipped for ids that come sorted."""
 
+from collections.abc import Callable
+
 import numpy as np
 import onnx_ir as ir
 
@@ -55,10 +57,12 @@ def _row_major_order(ops: Ops, rows: ir.Value, columns: ir.Value) -> ir.Value:
 
 
 @rule("Coalesce")
-def lower_coalesce(node: ir.Node, ops: Ops) -> list[ir.Value]:
+def lower_coalesce(
+    node: ir.Node, ops: Ops, *, sort: Callable[..., ir.Value] = _row_major_order
+) -> list[ir.Value]:
     """Sort the entries, find the first of each run of equal ones, and sum each run."""
     rows, columns, values = operands(node)
-    order = _row_major_order(ops, rows, columns)
+    order = sort(ops, rows, columns)
     ordered = (ops.GatherElements(ends, order) for ends in (rows, columns))
     repeats = (ops.Equal(v, ops.Slice(ops.Concat([-1], v, axis=0), [0], [-1])) for v in ordered)
     is_new = ops.Not(ops.And(*repeats))

@@ -84,6 +84,11 @@ def _of_failures(report: Results) -> Diagnosis:
             "the file's own operators are right, but the fused engine is not",
             f'This is a bug in gcn-export. engine="onnx" avoids it. {_REPORT_IT}',
         )
+    if all(check.way == Check.ROUTED for check in failures):
+        return Diagnosis(
+            "the file is right as it ran, but one of its routes for a GPU is not",
+            f"This is a bug in gcn-export. {_REPORT_IT}",
+        )
     if not measured:
         return Diagnosis(
             f"on {failures[0].case!r}, {failures[0].reason}", "Replay that graph, as given below."

@@ -37,6 +37,7 @@ class Check:
 
     AS_GIVEN: ClassVar = "the example, in float64"
     FUSED: ClassVar = "on the fused engine"
+    ROUTED: ClassVar = "on a route for a GPU"
     QUERIED: ClassVar = "through predict_nodes"
     PACKED: ClassVar = "through predict_many"
 

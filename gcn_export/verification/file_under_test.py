@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from gcn_export.reports.results import Check
@@ -17,7 +18,9 @@ from gcn_export.verification.matching import Matching
 from gcn_export.verification.races import racing_node
 from gcn_runtime import Graph, InputError, ProviderError, Session
 from gcn_runtime.contract import METADATA_KEY, PLAN_KEY, Array, Feeds, Role, find_role
-from gcn_runtime.engines.failures import REJECTED
+from gcn_runtime.engines.failures import REJECTED, TooLargeError
+from gcn_runtime.engines.gpu.engine import engine_for
+from gcn_runtime.engines.gpu.routes import routes_in
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import OutOfMemoryError
 from gcn_runtime.inputs.intake import Intake
@@ -26,12 +29,13 @@ from gcn_runtime.session import outputs_in
 THREADS = 4
 REPEATS = 4
 QUERIES = 5
+MOST_REHEARSED_EDGES = 2000  # On the CPU, the routes for a GPU are slow on more.
 
 
 class FileUnderTest:
     def __init__(self, path: Path, model: ir.Model, subject: ModelUnderTest, device: str) -> None:
         self.path, self.model, self._subject, self._device = path, model, subject, device
-        self.engine = Engine(path, device=device, threads=THREADS, spin=False)
+        self.engine = engine_for(path, device=device, threads=THREADS, spin=False)
         self.device = self.engine.device
         self.is_ours = METADATA_KEY in self.engine.metadata
         self.matching = Matching(subject, self.engine)
@@ -51,6 +55,8 @@ class FileUnderTest:
             yield "with ONNX Runtime's optimisations off", self.run(feeds, self._unoptimized)
             if self.is_ours:
                 yield from self._through_the_runtime(case)
+            if self.device != "cpu" or (case.edge_count or 0) <= MOST_REHEARSED_EDGES:
+                yield from self._on_other_routes(feeds)
         for _ in range(REPEATS if case.repeated else 0):
             again = self.run(feeds)
             if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, again, strict=True)):
@@ -58,6 +64,11 @@ class FileUnderTest:
             yield f"on a repeated run with {THREADS} threads", again
             if self.is_ours and self.device == "cpu":  # A GPU's atomics add in any order.
                 raise Mismatch("two runs on the same input gave different bits")
+
+    def _on_other_routes(self, feeds: Feeds) -> Iterator[tuple[str, list[Array]]]:
+        for engine in self._other_routes:
+            with suppress(TooLargeError):  # The runtime takes the next route, or refuses too.
+                yield Check.ROUTED, self.matching.outputs(engine.run(self.matching.inputs(feeds)))
 
     def _through_the_runtime(self, case: Case) -> Iterator[tuple[str, list[Array]]]:
         session, feeds = self._session, self.matching.inputs(case.feeds)
@@ -105,8 +116,26 @@ class FileUnderTest:
         return False
 
     @cached_property
+    def running(self) -> ir.Model:
+        """The graph that `engine` runs."""
+        if self.device == "cpu" or not self._routes:
+            return self.model
+        return ir.from_proto(onnx.load_model_from_string(self._routes[0]))
+
+    @cached_property
+    def _routes(self) -> list[bytes]:
+        routes = self.is_ours and routes_in(self.path.read_bytes(), self.engine.metadata)
+        return routes.models if routes else []
+
+    @cached_property
+    def _other_routes(self) -> list[Engine]:
+        """Those for a GPU that `engine` would take for larger inputs or, on the CPU, never."""
+        models = self._routes[self.device != "cpu" :]
+        return [Engine(model, device=self._device, threads=1) for model in models]
+
+    @cached_property
     def _unoptimized(self) -> Engine:
-        return Engine(self.path, device=self._device, threads=1, optimize=False)
+        return engine_for(self.path, device=self._device, threads=1, optimize=False)
 
     @cached_property
     def _session(self) -> Session:

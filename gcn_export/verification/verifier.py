@@ -134,7 +134,7 @@ def check_file(original: ModelUnderTest, path: Path, settings: Settings) -> Veri
         checks += filter(None, [check_narrowing(original, example, tolerance)])
     placement = {}
     for candidate in (each for each in candidates if each.device != "cpu"):
-        check, placement[candidate.device] = check_placement(model, candidate.engine)
+        check, placement[candidate.device] = check_placement(candidate.running, candidate.engine)
         checks.append(check)
     report = Report(
         path=str(path),

@@ -15,6 +15,7 @@ from gcn_runtime.stored import typed, upgraded
 
 METADATA_KEY = "gcn_export.contract"
 PLAN_KEY = "gcn_export.plan"
+ROUTES_KEY = "gcn_export.gpu_routes"
 FORMAT = 2
 MAX_LENGTH = 2**30 - 2**20  # A file counts nodes plus edges in int32, with room for padding.
 

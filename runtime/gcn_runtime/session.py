@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from gcn_runtime.contract import METADATA_KEY, Array, Contract, Nest
 from gcn_runtime.engines.failures import REJECTED
+from gcn_runtime.engines.gpu.engine import RoutedEngine, engine_for
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError, ProviderError
 from gcn_runtime.inputs.binding import Bound
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
     from gcn_runtime.serving.self_tests import SelfTest
 
 MAX_FILE_BYTES = 2**31
+WITHOUT_ROUTES = (
+    "The file is from an earlier release or has been edited, so it has no routes for a GPU. "
+    "Its own operators are slow there, and can be wrong beyond 2^24 numbers in a tensor. "
+    "Export it again."
+)
 
 
 def load(
@@ -68,7 +74,7 @@ class Session:
     Attributes:
         contract: What the file takes and gives, as `gcn-runtime info` shows it.
         device: Where it runs: "cpu" or "cuda:N".
-        device_note: Why it runs there, if that was left to "auto".
+        device_note: Why "auto" chose that, and whether the file is unfit for a GPU.
     """
 
     def __init__(
@@ -84,7 +90,7 @@ class Session:
             Session, model, device=device, threads=threads, tf32=tf32, engine=engine
         )
         device = "cpu" if (device, engine) == ("auto", "fused") else device
-        start = partial(Engine, model, threads=threads, tf32=tf32)
+        start = partial(engine_for, model, threads=threads, tf32=tf32)
         self.device_note = ""
         try:
             self.engine = start(device="cuda" if device == "auto" else device)
@@ -95,6 +101,8 @@ class Session:
         self.device = self.engine.device
         if device == "auto":
             self.device_note = f"Chose {self.device}.{self.device_note}"
+        if self.engine.gpu is not None and not isinstance(self.engine, RoutedEngine):
+            self.device_note = f"{self.device_note} {WITHOUT_ROUTES}".strip()
         self.contract = _read_contract(self.engine)
         self._intake = Intake(self.contract)
         self._bind = self._intake.binder.bind

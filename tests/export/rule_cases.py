@@ -42,6 +42,7 @@ class Stages:
     lowered: ir.Model
     plan: list
     """The nodes of the fused engine's plan."""
+    routes: list
 
     @property
     def last(self):
@@ -420,8 +421,25 @@ LOWERINGS = {
         fires={"overlapping slices": lambda x, e, w: assigned(x, 5)},
         refuses={"one slice": lambda x, e, w: assigned(x, 1)},
     ),
+    "gather_from_last_writer": Cases(
+        lambda s: all(
+            "reduction" in n.attributes and n.attributes["reduction"].value != "none"
+            for n in nodes(s.lowered, "ScatterElements")
+        ),
+        fires={
+            "a vector and rows": lambda x, e, w: (
+                x[:, 0].index_put([e[1]], w),
+                x.index_copy(0, e[1], x[e[0]]),
+            ),
+            "elements": lambda x, e, w: (
+                x.index_put([e[1], e[0] % 4], w),
+                x.scatter(0, e.t(), w[:, None] * x[e[0], :2]),
+            ),
+        },
+        refuses={"a mask": lambda x, e, w: x.index_put([x[:, 0] > 0], -x[x[:, 0] > 0])},
+    ),
     "fill_empty_batch": Cases(
-        lambda s: ops(s.lowered)["Pad"] > 0,
+        lambda s: ops(s.lowered)["Max"] > 0,
         fires={"a sequence for each edge": lambda x, e, w: recurrent(x[e])},
         refuses={"one sequence": lambda x, e, w: recurrent(x[:, None])},
     ),

@@ -11,7 +11,7 @@ from gcn_export import ExportError
 from gcn_export.capture import capture
 from gcn_export.ir.canonical import canonicalize
 from gcn_export.ir.serializing import serialized
-from gcn_export.lowering import costs, lowered
+from gcn_export.lowering import costs, lowered, settled
 from gcn_export.survey import read_signature
 from gcn_export.verification.cases import generated_cases
 from gcn_runtime.engines.onnx_runtime import Engine
@@ -63,7 +63,7 @@ def test_a_normalisation_is_traced_once_for_each_graph(name):
     subject, graph = capture(read_signature(model, weighted(25, 80)))
     assert [node.op_type for node in graph.graph].count("Pow") == count
     canonicalize(graph)
-    file = serialized(lowered(graph, subject.contract, may_move_nans=False))
+    file = serialized(lowered(settled(graph), subject.contract, may_move_nans=False))
     feeds = {spec.name: a.numpy() for spec, a in zip(subject.inputs, inputs, strict=True)}
     assert_close(Engine(file).run(feeds)[0], eager(model, *inputs))
 

@@ -23,12 +23,13 @@ from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.fused.engine import FusedEngine
 from gcn_runtime.engines.fused.plan import opened
 from gcn_runtime.engines.onnx_runtime import Engine
-from tests.export import plan_cases, rule_cases
+from tests.export import gpu_cases, plan_cases, rule_cases
 from tests.export.rule_cases import Stages
+from tests.gpu.provider import parsed, routes_of
 from tests.steps import summed
 from tests.zoo import ZOO
 
-RULES = rule_cases.RULES | plan_cases.RULES
+RULES = rule_cases.RULES | plan_cases.RULES | gpu_cases.RULES
 SIZES = ((7, 12), (50, 9000), (1200, 9000))  # They take the plain, dense and tiled branches.
 
 
@@ -66,14 +67,16 @@ class Compilation:
         subject, graph = pipeline.canonical_graph(self.subject, show)
         self.file = pipeline.compiled(subject.contract, graph, show, rewrite=True)
         self.has_plan = PLAN_KEY.encode() in self.file
-        return Stages(*shown[1:4], opened(self.file)[1].graph.node if self.has_plan else [])
+        self.routes = routes_of(self.file)
+        plan = opened(self.file)[1].graph.node if self.has_plan else []
+        return Stages(*shown[1:4], plan, list(map(parsed, self.routes)))
 
     def assert_equals_pytorch(self, *, has_negative_ids=False):
-        engine = Engine(self.file, threads=1)
+        engines = [Engine(model, threads=1) for model in (self.file, *self.routes)]
         for given in self.graphs:
             arrays = {name: each.numpy() for name, each in zip("xew", given, strict=True)}
-            feeds = {name: arrays[name] for name in engine.input_ranks}
-            results, expected = [engine.run(feeds)], self.function(*given)
+            feeds = {name: arrays[name] for name in engines[0].input_ranks}
+            results, expected = [each.run(feeds) for each in engines], self.function(*given)
             if self.has_plan:
                 fused = FusedEngine(self.file, threads=1)
                 with suppress(*[Unfit] * has_negative_ids):
@@ -174,7 +177,7 @@ def test_a_dump_holds_each_stage_and_the_log(folder, export_command, caplog):
     }
     assert [stage for stage, has in has_aggregates.items() if has] == ["3-aggregates"]
     assert {path.stem for path in dump.glob("*.txt")} == {*graphs, "mine"}
-    assert len(graphs) == 5
+    assert len(graphs) == 6
     log = (dump / "rules.log").read_text()
     assert all(name in log for name in ("factor_edge_weight", "aggregate_before_widening"))
     assert not [record for record in caplog.records if record.name == "gcn_export.rules"]

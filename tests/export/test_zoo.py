@@ -7,6 +7,7 @@ import torch
 
 import gcn_export
 import gcn_runtime
+from tests.gpu.provider import assert_suits_a_gpu
 from tests.steps import assert_like_eager
 from tests.zoo import ZOO
 
@@ -51,6 +52,7 @@ def test_exports_and_matches_on_unseen_graphs(name, tmp_path):
     assert ("Loop" in session.contract.operators) == entry.tiled
     assert not session.contract.size_ranges
     assert_no_mask_can_be_empty(ir.load(path))
+    assert_suits_a_gpu(path.read_bytes())
     fused, operators = (gcn_runtime.load(path, engine=name) for name in ("fused", "onnx"))
     reference = without_caches(model)
     for nodes, edges in ((7, 12), (43, 8500), (701, 9000)):

@@ -13,9 +13,10 @@ from gcn_export.lowering.fixed.matrix import structure_of
 from gcn_runtime.contract import Array
 
 PADDING_PER_TILE = 1 / 16  # This share of a full tile costs about as much as starting another.
+PADDING_ON_GPU = 2**17  # There, this many slots do.
 
 
-def reduce_by_fixed_tiles(ops: Ops, aggregate: Aggregate) -> ir.Value:
+def reduce_by_fixed_tiles(ops: Ops, aggregate: Aggregate, *, on_gpu: bool) -> ir.Value:
     """The reduction over the edges alone, without self-loops."""
     source, target, count = structure_of(aggregate)
     length = dims(aggregate.x)[0]
@@ -24,14 +25,13 @@ def reduce_by_fixed_tiles(ops: Ops, aggregate: Aggregate) -> ir.Value:
     degree = np.bincount(target, minlength=count)
     begin = degree.cumsum() - degree
     nodes = np.argsort(-degree, kind="stable")
-    copies = 2 if aggregate.weight and costs.spreading_pays(aggregate.width) else 1
-    cuts = list(_cuts(degree[nodes], costs.slots_in_cache(aggregate.width) // copies))
+    cuts = list(_cuts(degree[nodes], *_tile_size(aggregate, on_gpu)))
 
     table, weights, sums = rows.padded_table(ops, aggregate), _padded_weights(ops, aggregate), []
     for members in np.split(nodes, cuts) if cuts else [np.arange(count)]:
         level = np.arange(max(degree[members].max(), 1))[:, None]
         slots = order[np.where(level < degree[members], begin[members] + level, -1)]
-        sums.append(_reduce_tile(ops, aggregate, table, sources, weights, slots))
+        sums.append(_reduce_tile(ops, aggregate, table, sources, weights, slots, on_gpu))
     joined = ops.Concat(*sums, axis=1) if cuts else sums[0]
     total = ops.Reshape(joined, rows.shape_of_rows(ops, aggregate, count))
     return ops.Gather(total, np.argsort(nodes).astype(np.int32), axis=0) if cuts else total
@@ -44,6 +44,7 @@ def _reduce_tile(
     sources: Array,
     weights: ir.Value | None,
     slots: Array,
+    on_gpu: bool,
 ) -> ir.Value:
     """`slots` [K, T] holds places in `sources` and `weights`, whose first is the padding."""
     height = len(slots)
@@ -51,6 +52,9 @@ def _reduce_tile(
     def messages_of(slots: Array, weights: ir.Value | None) -> ir.Value:
         gathered = ops.Gather(table, np.ascontiguousarray(sources[slots]))
         own = weights and _taken(ops, weights, slots)
+        if own and on_gpu:  # It broadcasts quickly, so weights are not spread over the width.
+            new_axes = list(range(2, 2 + aggregate.rank - len(dims(aggregate.weight))))
+            return ops.Mul(gathered, ops.Unsqueeze(own, new_axes) if new_axes else own)
         if own and aggregate.rank == 2 and len(sources) * aggregate.width > costs.MOST_SPREAD:
             own = _hidden_from_folding(ops, own, table)
         return rows.weighted(ops, aggregate, gathered, own)
@@ -74,14 +78,23 @@ def _hidden_from_folding(ops: Ops, weights: ir.Value, table: ir.Value) -> ir.Val
     return ops.Mul(weights, ops.Cast(ops.Equal(neutral, neutral), to=ir.DataType.FLOAT))
 
 
-def _cuts(degrees: Array, most_slots: int) -> Iterator[int]:
+def _tile_size(aggregate: Aggregate, on_gpu: bool) -> tuple[int, float]:
+    """The most slots in a tile, and the most padding among them."""
+    if on_gpu:
+        return costs.TILE_ON_GPU // aggregate.width, PADDING_ON_GPU
+    copies = 2 if aggregate.weight and costs.spreading_pays(aggregate.width) else 1
+    slots = costs.slots_in_cache(aggregate.width) // copies
+    return slots, slots * PADDING_PER_TILE
+
+
+def _cuts(degrees: Array, most_slots: int, most_padding: float) -> Iterator[int]:
     """Where to start a new tile, among nodes of falling degree."""
     start = 0
     while True:
         height = max(int(degrees[start]), 1)
         fitting = degrees[start : start + max(most_slots // height, 1)]
-        waste = (height - np.maximum(fitting, 1)).cumsum() / most_slots
-        start += int(np.searchsorted(waste, PADDING_PER_TILE, side="right"))
+        waste = (height - np.maximum(fitting, 1)).cumsum()
+        start += int(np.searchsorted(waste, most_padding, side="right"))
         if start >= len(degrees):
             return
         yield start

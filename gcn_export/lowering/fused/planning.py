@@ -10,6 +10,7 @@ from onnx_ir.passes import common
 from gcn_export.ir.canonical import eliminate_common_subexpressions
 from gcn_export.ir.reading import downstream
 from gcn_export.ir.serializing import serialized
+from gcn_export.lowering.axes import node_counts
 from gcn_export.lowering.fused import attention, features, reductions, rows
 from gcn_export.lowering.fused.finishing import FINISHING
 from gcn_export.lowering.fused.formulas import lower_formula
@@ -20,9 +21,9 @@ from gcn_export.lowering.fused.groups import (
     view_row,
 )
 from gcn_export.lowering.fused.stages import in_stages
-from gcn_export.lowering.strategy import length_of_axis, settle
+from gcn_export.lowering.strategy import settled
 from gcn_export.lowering.tiled.messages import deferrable
-from gcn_runtime.contract import EDGE_ROLES, Contract, Role, edge_axes, node_sets
+from gcn_runtime.contract import EDGE_ROLES, Contract, Role, edge_axes
 from gcn_runtime.engines.fused.plan import CHECKED, DOMAIN, OF_THE_GRAPH
 
 _KERNELS = {"Reduce", "Dots", "Product"}
@@ -43,8 +44,8 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     attention.lower_dot_products.apply(graph)
     attention.sum_heads_by_product.apply(graph)
     graph.sort()
-    settle(model)
-    features.lower_linear.apply(graph, node_counts=_node_counts(model, contract))
+    graph = (model := settled(model)).graph
+    features.lower_linear.apply(graph, node_counts=node_counts(graph, contract))
     features.lower_row_sums.apply(graph)
     if _KERNELS.isdisjoint(node.op_type for node in graph):
         return None
@@ -66,7 +67,7 @@ def planned(model: ir.Model, contract: Contract) -> onnx.ModelProto:
     rows.name_fixed_lengths(graph)
     rows.reshape_any_rows.apply(graph)
     _tidy(model)
-    deferred = deferrable(graph, _node_counts(model, contract), rows.reduces_rows)
+    deferred = deferrable(graph, node_counts(graph, contract), rows.reduces_rows)
     rows.compute_messages_in_blocks.apply(graph, deferred=deferred)
     lower_formula.apply(graph, deferred=deferred)
     _tidy(model)
@@ -87,10 +88,6 @@ def _tidy(model: ir.Model) -> None:
     common.IdentityEliminationPass()(model)
     common.RemoveUnusedNodesPass()(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-
-
-def _node_counts(model: ir.Model, contract: Contract) -> list[object]:
-    return [length_of_axis(model, contract, axis) for axis in node_sets(contract.inputs)]
 
 
 def _renumber(graph: ir.Graph) -> None:

@@ -15,7 +15,6 @@ from gcn_export.ir.operators import REDUCTIONS
 from gcn_export.ir.reading import dims, made_by, same_size
 from gcn_export.ir.row_steps import on_other_rows, row_inputs, row_width
 from gcn_export.ir.rules import Refused, rule
-from gcn_export.lowering import costs
 from gcn_export.lowering.rows import stretched
 
 WIDE = 16
@@ -24,11 +23,14 @@ MOST_READERS = 2  # Each computes its rows anew. Plain look-ups are worth it for
 Deferred = Collection[ir.Value]
 
 
-def defer_messages(graph: ir.Graph, node_counts: list[object]) -> Deferred:
-    """Rewrite the graph so that only aggregations still read deferred values, and return those."""
+def defer_messages(graph: ir.Graph, node_counts: list[object], chunk: int) -> Deferred:
+    """Rewrite the graph so that only aggregations still read deferred values, and return those.
+
+    Other readers get about `chunk` numbers at a time.
+    """
     multiply_out_wide_weights.apply(graph)
     deferred = deferrable(graph, node_counts, _aggregates_rows)
-    narrow_in_chunks.apply(graph, deferred=deferred)
+    narrow_in_chunks.apply(graph, deferred=deferred, size=chunk)
     return deferred
 
 
@@ -124,13 +126,13 @@ def multiply_out_wide_weights(node: ir.Node, ops: Ops) -> ir.Value | None:
 
 
 @rule("Gemm", "MatMul", "Gather", "Slice", *REDUCTIONS)
-def narrow_in_chunks(node: ir.Node, ops: Ops, *, deferred: Deferred) -> ir.Value | None:
+def narrow_in_chunks(node: ir.Node, ops: Ops, *, deferred: Deferred, size: int) -> ir.Value | None:
     """All chunks have one length, so that a loop can stack them. The last may repeat an edge."""
     result, wide = node.outputs[0], [value for value in row_inputs(node) if value in deferred]
     if result in deferred or not wide:
         return None
     edges = ops.Squeeze(_count(ops, wide[0], deferred), [0])
-    chunks = ops.Add(ops.Div(edges, costs.slots_in_cache(widest_row(result, deferred)) // 2), 1)
+    chunks = ops.Add(ops.Div(edges, max(size // max(widest_row(result, deferred), 32), 1)), 1)
     length = ops.Div(ops.Add(edges, ops.Sub(chunks, 1)), chunks)
     first, last = ops.Range(0, length, 1), ops.Sub(edges, 1)
 

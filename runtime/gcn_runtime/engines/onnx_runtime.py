@@ -39,17 +39,21 @@ class Engine:
         optimize: bool = True,
         spin: bool = True,
         pooled: bool = True,
+        captures: bool = False,
     ) -> None:
         """Threads that `spin` answer the next call sooner, but hold up other work between calls.
 
-        A `pooled` engine keeps the memory of one call for the next.
+        A `pooled` engine keeps the memory of one call for the next. On a GPU, one that `captures`
+        records its first call as a CUDA graph, and replays that whatever it is given later.
         """
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
         self.gpu = gpu_number(device)
         self.device = "cpu" if self.gpu is None else f"cuda:{self.gpu}"
         self._is_pooled = pooled
-        provider = CPU if self.gpu is None else cuda_provider(self.gpu, tf32=tf32)
+        provider = (
+            CPU if self.gpu is None else cuda_provider(self.gpu, tf32=tf32, captures=captures)
+        )
         self._open = partial(_open, onnxruntime(), model, provider, threads, optimize, spin)
         try:
             session = self.session
@@ -88,20 +92,36 @@ class Engine:
             raise run_failure(error, self.device) from None
         return outputs
 
-    def upload(self, array: Array) -> Any:
-        """Copy an array to the device, as an `OrtValue`."""
+    def upload(self, value: Any) -> Any:
+        """Copy an array or an `OrtValue` to the device, as an `OrtValue`."""
+        values = onnxruntime().OrtValue
+        if isinstance(value, values):
+            own = values.ortvalue_from_shape_and_type(
+                value.shape(), value.element_type(), *self._place
+            )
+            own.update_inplace(value)
+            return own
         # On the CPU, an `OrtValue` is a view of the array that it was made from.
-        own = array.copy() if self.gpu is None or not array.flags.c_contiguous else array
-        return onnxruntime().OrtValue.ortvalue_from_numpy(own, *self._place)
+        is_copied = self._place[0] != "cpu" and value.flags.c_contiguous
+        return values.ortvalue_from_numpy(value if is_copied else value.copy(), *self._place)
 
     def run_on_device(self, feeds: Mapping[str, Any]) -> list[Any]:
         """Run on `OrtValue`s, and leave the outputs on the device."""
+        return self.run_bound(self.bind(feeds))
+
+    def bind(self, feeds: Mapping[str, Any]) -> Any:
         binding = self.session.io_binding()
         try:
             for name, value in feeds.items():
                 binding.bind_ortvalue_input(name, value)
-            for name in self.output_names:
-                binding.bind_output(name, *self._place)
+        except Exception as error:
+            raise run_failure(error, self.device) from None
+        for name in self.output_names:
+            binding.bind_output(name, *self._place)
+        return binding
+
+    def run_bound(self, binding: Any) -> list[Any]:
+        try:
             self.session.run_with_iobinding(binding)
         except Exception as error:
             raise run_failure(error, self.device) from None

@@ -13,6 +13,7 @@ from gcn_runtime.extras import optional_imports
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+ERRORS_ONLY = 3
 REMOVE_BOTH = "pip uninstall -y onnxruntime onnxruntime-gpu"
 
 # ONNX Runtime reads this once, so it is set as early as possible: when either package is imported.
@@ -53,11 +54,12 @@ def require_device(device: str) -> None:
         )
 
 
-def cuda_provider(gpu: int, *, tf32: bool) -> tuple[str, dict[str, int]]:
+def cuda_provider(gpu: int, *, tf32: bool, captures: bool) -> tuple[str, dict[str, int]]:
     require_device(f"cuda:{gpu}")
     with redirect_stdout(sys.stderr):  # It prints what it cannot find, and stdout is for results.
         onnxruntime().preload_dlls()  # The CUDA libraries that pip installed.
-    return CUDA, {"device_id": gpu, "use_tf32": int(tf32)}
+    onnxruntime().set_default_logger_severity(ERRORS_ONLY)  # Each session would warn of plugins.
+    return CUDA, {"device_id": gpu, "use_tf32": int(tf32), "enable_cuda_graph": int(captures)}
 
 
 def cuda_failure(gpu: int, cause: str) -> ProviderError:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from gcn_runtime.contract import PLAN_KEY, Array, Feeds
 from gcn_runtime.engines.cores import usable_cores
 from gcn_runtime.engines.fused import Unfit
+from gcn_runtime.engines.gpu.engine import RoutedEngine
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError
 from gcn_runtime.graph import Graph
@@ -68,6 +69,7 @@ class Router:
         self._threads, self._sorter = threads, EdgeSorter(intake.contract)
         self._fused: FusedEngine | None = None
         self._obstacle = _obstacle(operators, engine)
+        self._has_tiles = not isinstance(operators, RoutedEngine)
         self._is_auto = engine == "auto"
         self._seal_is_checked = False
         self._least_numbers = 0
@@ -113,7 +115,8 @@ class Router:
             except ModelFileError as error:
                 self._obstacle = f"a stage of the plan failed: {error}"
         self.last_engine = "onnx"
-        return self._operators.run(self._sorter.sorted(self._intake.checked(given, feeds, sizes)))
+        feeds = self._intake.checked(given, feeds, sizes)
+        return self._operators.run(self._sorter.sorted(feeds) if self._has_tiles else feeds)
 
     def _run_fused(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> list[Array]:
         if (fused := self.fused()) is None:

@@ -1,0 +1,1 @@
+"""Running a file on a GPU by the routes that it carries for one."""
