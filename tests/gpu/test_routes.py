@@ -17,6 +17,7 @@ from gcn_export.pipeline import canonical_graph
 from gcn_export.survey import read_signature
 from gcn_runtime import InputError
 from gcn_runtime.contract import ROUTES_KEY
+from gcn_runtime.engines.failures import TOO_LARGE
 from gcn_runtime.engines.gpu.routes import routes_in
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests.gpu.provider import faults_of, parsed, profiled, routes_of
@@ -81,6 +82,15 @@ def test_what_no_kernel_can_count_is_refused_at_once(forward, rows, tmp_path):
     (route,) = routes_of(file_of(Forward(forward), (torch.randn(9, 1),), tmp_path))
     with pytest.raises(InputError, match="too large for the CUDA provider"):
         Engine(route).run({"x": np.ones((rows, 1), np.float32)})
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", ["GATConv", "GATv2Conv", "GCNConv weighted", "SAGEConv on CSR"])
+def test_the_first_route_refuses_by_the_shapes_of_its_inputs_alone(name, exported):
+    """So nothing large has been computed by the time that the next route takes over."""
+    first = parsed(routes_of(exported(name).path.read_bytes())[0]).graph
+    checks = [n for n in first if n.name.startswith(TOO_LARGE) and n.op_type == "Reshape"]
+    assert {node.inputs[0] for node in checks} == set(first.inputs)
 
 
 def test_no_scatter_depends_on_its_order(exported):

@@ -30,8 +30,9 @@ def gather_by_elements(node: ir.Node, ops: Ops, *, most: int) -> ir.Value:
         return ops.GatherElements(table, ids)
     before, after = _axes_around(ops, table, axis)
     narrow = ops.Cast(ids, to=ir.DataType.INT32)
-    column = ops.Reshape(narrow, _along(ops, table, axis))
-    spread = ops.Expand(column, _joined(ops, before, [1], after))
+    spread = ops.Reshape(narrow, _along(ops, table, axis))
+    if any(not isinstance(part, list) or math.prod(part) != 1 for part in (before, after)):
+        spread = ops.Expand(spread, _joined(ops, before, [1], after))
     rows = ops.GatherElements(table, spread, axis=axis)
     if len(dims(ids)) == 1:
         return rows

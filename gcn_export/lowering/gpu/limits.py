@@ -9,7 +9,15 @@ import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops, fresh_name
-from gcn_export.ir.reading import dims, downstream, is_known_size, is_used, made_by, operands
+from gcn_export.ir.reading import (
+    axis_of,
+    dims,
+    downstream,
+    is_known_size,
+    is_used,
+    made_by,
+    operands,
+)
 from gcn_runtime.engines.failures import TOO_LARGE
 
 MOST_ELEMENTS = 2**31 - 2**20
@@ -77,16 +85,22 @@ class _Bounds:
         if isinstance(size, int):
             return self.ops.constant([size])
         value, axis = self.origins[size]
-        node = made_by(value, "Compress", "Coalesce", "Concat")
-        parts = [] if node is None else operands(node)[: None if node.op_type == "Concat" else 1]
-        sizes = [_sizes(part)[axis] for part in parts if len(dims(part)) == len(dims(value))]
-        if parts and len(sizes) == len(parts) and all(map(self._is_known, sizes)):
+        sizes = _at_most(value, axis)
+        if sizes and all(isinstance(each, int) or each in self.origins for each in sizes):
             return reduce(self.ops.Add, map(self.of, sizes))
         self.measured += [value] * (value.producer() is not None)
         return self.ops.Shape(value, start=axis, end=axis + 1)
 
-    def _is_known(self, size: Any) -> bool:
-        return isinstance(size, int) or size in self.origins
+
+def _at_most(value: ir.Value, axis: int) -> list[Any]:
+    """Earlier sizes whose sum bounds this axis of the value, if its operator says that any do."""
+    if (node := made_by(value, "Gather")) and axis == axis_of(node):
+        return list(_sizes(operands(node)[1])) if len(dims(node.inputs[1])) == 1 else []
+    if (node := made_by(value, "Compress", "Coalesce", "Concat")) is None:
+        return []
+    parts = operands(node) if node.op_type == "Concat" else operands(node)[:1]
+    has_shapes = all(len(dims(part)) == len(dims(value)) for part in parts)
+    return [_sizes(part)[axis] for part in parts] if has_shapes else []
 
 
 def _hold_back(
