@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from distributed import Client
+from fastapi.testclient import TestClient
 from numpy.testing import assert_array_equal
 
 import gcn_export
@@ -16,7 +18,8 @@ import gcn_runtime
 from gcn_export.testing import assert_parity
 from gcn_models import Trained
 from tests.pages import run_examples
-from tests.zoo import plain
+from tests.steps import assert_close
+from tests.zoo import WIDTH, plain
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,6 +78,28 @@ def test_the_dask_example(exported, folder):
         results = score_shards(client, file.path, paths)
     for result, graph in zip(results, graphs, strict=True):
         assert_array_equal(result, file.session(*graph))
+
+
+def test_the_scoring_service(exported, folder):
+    file, x = exported("GCNConv"), torch.randn(4, WIDTH)
+    rows = [
+        ["id", *(f"f{n}" for n in range(WIDTH))],
+        *([n, *x[k].tolist()] for k, n in enumerate("abc")),
+    ]
+    Path("accounts.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    Path("payments.csv").write_text("source,target\na,b\nb,c\n")
+    sys.path.insert(0, str(ROOT))
+    from examples.scoring_service import service
+
+    client = TestClient(service(file.path, "payments.csv", "accounts.csv"))
+    assert client.post("/accounts", json={"id": "d", "features": x[3].tolist()}).is_success
+    for path, edges in (("/payments", [[0, 1, 3], [1, 2, 1]]), ("/refunds", [[0, 1], [1, 2]])):
+        scores = client.post(path, json={"payer": "d", "payee": "b"}).json()
+        expected = file.eager(x, torch.tensor(edges))[[3, 1]]
+        assert_close(np.array([scores["d"], scores["b"]]), expected.numpy())
+    refusal = client.post("/payments", json={"payer": "d", "payee": "nobody"})
+    assert refusal.status_code == 422
+    assert "nobody" in refusal.json()["detail"]
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.onnx")), ids=lambda path: path.stem)

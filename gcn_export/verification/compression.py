@@ -6,9 +6,9 @@ import numpy as np
 
 from gcn_export.reports.results import Compression
 from gcn_runtime.contract import Array, Contract
+from gcn_runtime.serving.ranges import shares_of_range
 
 CLOSE_SHARE_OF_RANGE = 0.01
-WHOLE_OVER_INNER_RANGE = 2  # Values within this many times the inner 90% are no outliers.
 
 Outputs = Sequence[Sequence[Array]]
 """For each graph, the outputs."""
@@ -30,7 +30,7 @@ def gate(
         if spec.dtype != "float32":
             agreements.append((float((small == full).mean()), f"values of {spec.name}"))
             continue
-        shares = _shares_of_range(small, full)
+        shares = shares_of_range(small, full)
         column = int(shares.max(0).argmax())
         errors.append((float(shares.max()), f"column {column} of {spec.name}"))
         kept = (shares <= CLOSE_SHARE_OF_RANGE).mean(0)
@@ -45,24 +45,3 @@ def gate(
     share, of = min(reversed(agreements), key=lambda pair: pair[0])
     error, at = max(errors)
     return Compression(contract.precision, share, min_agreement, of, error, max_error, at, labels)
-
-
-def _shares_of_range(got: Array, wanted: Array) -> Array:
-    """Each error over its column's range or, for an outlier, its distance from the middle."""
-    shares = np.zeros(wanted.shape)
-    for column in range(wanted.shape[1]):
-        small, full = got[:, column], wanted[:, column]
-        moved = (small != full) & ~(np.isnan(small) & np.isnan(full))
-        computed = full[moved & np.isfinite(full)]  # A mask of -1e9 does not move.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            scale = _range_for(full[moved], computed) if len(computed) else 0
-            shares[moved, column] = np.abs(small - full)[moved] / scale
-    return np.nan_to_num(shares, nan=np.inf, posinf=np.inf)
-
-
-def _range_for(values: Array, column: Array) -> Array:
-    low, middle, high = np.quantile(column, [0.05, 0.5, 0.95], method="nearest")
-    spread = np.ptp(column)
-    if column.min() < 0 or column.max() > 1:  # Probabilities have no outliers, only rare events.
-        spread = min(spread, WHOLE_OVER_INNER_RANGE * (high - low))
-    return np.asarray(np.maximum(spread or abs(middle), np.abs(values - middle)))

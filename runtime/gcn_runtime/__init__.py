@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError, ProviderError
 from gcn_runtime.graph import Graph
+from gcn_runtime.serving.live.graph import LiveGraph
 from gcn_runtime.session import Session, load
 from gcn_runtime.version import __version__
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Graph",
     "InputError",
+    "LiveGraph",
     "MissingExtraError",
     "ModelFileError",
     "ProviderError",

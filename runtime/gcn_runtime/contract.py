@@ -170,6 +170,11 @@ class Reach:
     rim_degrees: bool
     """Whether the halo, which is the ring of nodes at the last hop, needs its full degree."""
 
+    @property
+    def rows(self) -> tuple[int, ...]:
+        """The rows of the edge list that name the nodes which read an edge."""
+        return {"sources": (1,), "targets": (0,), "both": (0, 1)}[self.follow]
+
 
 @dataclass(frozen=True)
 class DegreeRoot:

@@ -16,6 +16,7 @@ from gcn_runtime.errors import InputError, ModelFileError, ProviderError
 from gcn_runtime.inputs.binding import Bound
 from gcn_runtime.inputs.by_name import in_callers_order, in_model_order
 from gcn_runtime.inputs.intake import Intake
+from gcn_runtime.serving.live.graph import LiveGraph
 from gcn_runtime.serving.packs import run_in_packs
 from gcn_runtime.serving.queries import run_query
 from gcn_runtime.serving.routing import EngineName, Router
@@ -168,6 +169,16 @@ class Session:
             An iterator with one result for each graph, in order.
         """
         return (self._like_forward(o) for o in run_in_packs(self._intake, self._run, graphs))
+
+    def watch(self, graph: Any, *, undirected: bool | None = None) -> LiveGraph:
+        """A copy of the graph that takes changes, and answers queries without being rebuilt.
+
+        Args:
+            graph: A `Graph`, a PyG `Data` or a networkx graph.
+            undirected: Whether a change to an edge is made to its reverse too. By default it is if
+                every edge has an equal reverse or, without edges, if the model's example had.
+        """
+        return LiveGraph(graph, undirected, self._intake, self._run, self._like_forward)
 
     def to_device(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Check the arguments of a call once, and copy them to the device.

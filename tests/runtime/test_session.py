@@ -33,7 +33,7 @@ def with_contract(path, text):
 
 def test_public_names():
     assert set(gcn_runtime.__all__) == {
-        *("load", "Session", "Graph", "read_graph", "__version__"),
+        *("load", "Session", "Graph", "LiveGraph", "read_graph", "__version__"),
         *("InputError", "ModelFileError", "ProviderError", "MissingExtraError"),
     }
 

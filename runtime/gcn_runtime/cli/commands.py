@@ -1,57 +1,40 @@
-"""The commands: info, run, check and bench."""
+"""The commands: info, run, check, bench and diff."""
 
 import sys
 import time
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from gcn_runtime.cli import benchmark
 from gcn_runtime.cli.common import (
     FILE,
-    GRAPH,
     OUTPUTS_DISAGREE,
     Commands,
-    graph_options,
     json_option,
+    open_session,
     options,
     progress,
+    request_options,
+    session_options,
     show,
     wants_json,
 )
-from gcn_runtime.cli.requests import Request
-from gcn_runtime.errors import InputError
+from gcn_runtime.cli.diff.command import diff
+from gcn_runtime.cli.requests import Request, require_no_input
 from gcn_runtime.files import writers
 from gcn_runtime.serving import description
 from gcn_runtime.serving.routing import EngineName
 from gcn_runtime.serving.self_tests import case_inputs
-from gcn_runtime.session import Session, load
+from gcn_runtime.session import load
 from gcn_runtime.version import __version__
 
 LARGE_FILE_BYTES = 2**24
 
-model_options = options(
-    click.argument("model", type=FILE),
-    click.option("--device", default="cpu", show_default=True, help="cpu, cuda, cuda:N or auto."),
-    click.option("--threads", type=click.IntRange(1), help="Threads a call; default: the cores."),
-    click.option(
-        "--engine",
-        type=click.Choice(get_args(EngineName)),
-        default="auto",
-        show_default=True,
-        help="The file's own operators, or the kernels of the extra 'fast'.",
-    ),
-    json_option,
-)
-request_options = options(
-    click.argument("graph", type=GRAPH, required=False),
-    graph_options,
-    click.option("--nodes", multiple=True, help="Answer only for these ids, as in 35,1033."),
-    click.option("--pairs", type=FILE, help="A table of the node pairs that a link model scores."),
-)
+model_options = options(click.argument("model", type=FILE), session_options)
 
 
 @click.group(cls=Commands)
@@ -87,7 +70,7 @@ def run(
     **reading: Any,
 ) -> None:
     """Predict on a graph file."""
-    session = _open(model, device, threads, engine)
+    session = open_session(model, device, threads, engine)
     session.router.expect_one_call()
     contract = session.contract
     sources = [
@@ -95,9 +78,7 @@ def run(
     ]
     if output is not None:
         writers.require_destination(output, contract)
-        inputs = [model, *(f for path in sources for f in (path, *path.glob("*")))]
-        if output.exists() and any(map(output.samefile, inputs)):
-            raise InputError(f"{output} is an input of this run; write the result elsewhere.")
+        require_no_input(output, [model, *sources])
     is_quick = sum(path.stat().st_size for path in sources) < LARGE_FILE_BYTES
     with click.progressbar(
         length=3, label="Read, compute, write", file=sys.stderr, hidden=is_quick, show_eta=False
@@ -125,7 +106,7 @@ def run(
 @model_options
 def check(model: Path, device: str, threads: int | None, engine: EngineName) -> None:
     """Replay the cases that the exporter recorded from PyTorch, on this device."""
-    result = _open(model, device, threads, engine).self_test()
+    result = open_session(model, device, threads, engine).self_test()
     show(result, {"passed": result.passed, **asdict(result)})
     if not result:
         raise click.exceptions.Exit(OUTPUTS_DISAGREE)
@@ -146,7 +127,7 @@ def bench(
 ) -> None:
     """Measure load time, latency and peak memory, on a graph file or on a generated graph."""
     start = time.perf_counter()
-    session = _open(model, device, threads, engine)
+    session = open_session(model, device, threads, engine)
     load_seconds = time.perf_counter() - start
     if graph is None and reading["features"] is None and session.contract.self_tests:
         case = session.contract.self_tests[-1]
@@ -158,10 +139,4 @@ def bench(
     show(timings, asdict(timings))
 
 
-def _open(model: Path, device: str, threads: int | None, engine: EngineName) -> Session:
-    session = load(model, device=device, threads=threads, engine=engine)
-    if engine == "fused" != session.engine_name:
-        progress(f"The engine is {session.engine_note}.")
-    if session.device_note:
-        progress(session.device_note)
-    return session
+main.add_command(diff)

@@ -1,4 +1,4 @@
-"""What both commands share: exit codes, `--json`, and the options that describe a graph file."""
+"""What the commands share: exit codes, `--json`, and the options for a graph and a session."""
 
 import csv
 import json
@@ -6,13 +6,15 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
 from gcn_runtime.errors import GcnError
 from gcn_runtime.extras import optional_imports
 from gcn_runtime.files.json_values import without_nan
+from gcn_runtime.serving.routing import EngineName
+from gcn_runtime.session import Session, load
 
 OUTPUTS_DISAGREE = 1
 BAD_USAGE = 2
@@ -107,6 +109,33 @@ graph_options = options(
     ),
     click.option("--ignore-weights", is_flag=True, help="Read the graph as unweighted."),
 )
+request_options = options(
+    click.argument("graph", type=GRAPH, required=False),
+    graph_options,
+    click.option("--nodes", multiple=True, help="Answer only for these ids, as in 35,1033."),
+    click.option("--pairs", type=FILE, help="A table of the node pairs that a link model scores."),
+)
+session_options = options(
+    click.option("--device", default="cpu", show_default=True, help="cpu, cuda, cuda:N or auto."),
+    click.option("--threads", type=click.IntRange(1), help="Threads a call; default: the cores."),
+    click.option(
+        "--engine",
+        type=click.Choice(get_args(EngineName)),
+        default="auto",
+        show_default=True,
+        help="The file's own operators, or the kernels of the extra 'fast'.",
+    ),
+    json_option,
+)
+
+
+def open_session(model: Path, device: str, threads: int | None, engine: EngineName) -> Session:
+    session = load(model, device=device, threads=threads, engine=engine)
+    if engine == "fused" != session.engine_name:
+        progress(f"The engine is {session.engine_note}.")
+    if session.device_note:
+        progress(session.device_note)
+    return session
 
 
 def wants_json() -> bool:

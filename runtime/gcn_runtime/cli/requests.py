@@ -57,6 +57,12 @@ class Request:
             raise InputError("--nodes names no node.")
         return cls(graph, _rows_of(graph, names, "--nodes") if nodes else None)
 
+    @property
+    def node_ids(self) -> Array:
+        """Those of the nodes that are answered for."""
+        assert isinstance(self.graph, Graph)
+        return self.graph.node_ids[slice(None) if self.nodes is None else self.nodes]
+
     def run(self, session: Session) -> Any:
         graph = self.graph
         if self.nodes is not None:
@@ -85,7 +91,7 @@ class Request:
             return graph[kinds[0]]["ids"] if is_named else np.arange(count)
         pairs = find_role(contract.inputs, Role.NODE_IDS)
         if axis == ("nodes",):
-            return graph.node_ids[slice(None) if self.nodes is None else self.nodes]
+            return self.node_ids
         if axis == ("graphs",) and graph.graph_ids is not None:
             return graph.graph_ids
         if (
@@ -95,6 +101,12 @@ class Request:
         ):
             return [f"{u} {v}" for u, v in graph.node_ids[np.asarray(ends, np.int64)].T]
         return np.arange(count)
+
+
+def require_no_input(output: Path, inputs: Sequence[Path | None]) -> None:
+    files = [f for path in inputs if path and path.exists() for f in (path, *path.glob("*"))]
+    if output.exists() and any(map(output.samefile, files)):
+        raise InputError(f"{output} is an input of this run; write the result elsewhere.")
 
 
 def _without_edges(binder: Binder, features: Path | None, **options: Any) -> Graph:

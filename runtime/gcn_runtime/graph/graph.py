@@ -24,7 +24,7 @@ from gcn_runtime.graph.arrays import (
 )
 from gcn_runtime.graph.edges import as_edge_list, is_symmetric, matrix_entries, pair_keys
 from gcn_runtime.graph.frames import column_names, is_frame, row_names
-from gcn_runtime.graph.names import looked_up, require_found, table_of
+from gcn_runtime.graph.names import as_names, looked_up, require_found, table_of
 from gcn_runtime.graph.neighbours import NeighbourIndex
 
 
@@ -180,7 +180,7 @@ class Graph:
 
     def rows_of(self, ids: Any) -> Array:
         """The row of each of these `ids`. The number 7 and the text "7" are one id."""
-        ids = [ids] if isinstance(ids, str | int | np.generic) else list(ids)
+        ids = as_names(ids)
         return require_found(looked_up(ids, self._rows), ids, "The query")
 
     @cached_property

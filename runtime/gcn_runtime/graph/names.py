@@ -21,6 +21,13 @@ def positions_of(names: Any, ids: Array) -> Array:
     return looked_up(names.tolist(), table_of(ids))
 
 
+def as_names(names: Any) -> list[Any]:
+    """One id, or several in any container."""
+    if hasattr(names, "tolist"):
+        names = names.tolist()
+    return [names] if isinstance(names, str | int) else list(names)
+
+
 def table_of(ids: Array) -> dict[str, int]:
     return dict(zip(map(str, ids.tolist()), range(len(ids)), strict=True))
 

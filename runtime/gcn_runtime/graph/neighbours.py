@@ -32,18 +32,33 @@ class NeighbourIndex:
         self._tables: dict[int, tuple[Array, Array]] = {}
 
     def around(self, queried: Array, reach: Reach) -> Neighbourhood:
-        rows = {"sources": (1,), "targets": (0,), "both": (0, 1)}[reach.follow]
-        inner, nodes = queried[:0], _distinct(queried)
-        for _ in range(reach.hops):
-            frontier, inner = np.setdiff1d(nodes, inner, assume_unique=True), nodes
-            found = [self._edge_index[1 - row, self._edges_at(frontier, row)] for row in rows]
-            nodes = _distinct(np.concatenate([nodes, *found]))
+        inner, nodes = self._within(queried, reach.hops, reach.rows)
         # The usual k-hop subgraph stops at `inner`'s edges, which leaves the halo too low a degree.
         complete = nodes if reach.rim_degrees else inner
-        parts = [self._edges_at(complete, row) for row in rows]
+        parts = [self.edges_at(complete, row) for row in reach.rows]
         edges = parts[0] if len(parts) == 1 else _distinct(np.concatenate(parts))
         local = self._renumbered(self._edge_index.take(edges, axis=1), nodes)
-        return Neighbourhood(nodes, edges, local, np.searchsorted(nodes, queried))
+        return Neighbourhood(nodes, edges, local, nodes.searchsorted(queried))
+
+    def reading(self, nodes: Array, ends: Array, reach: Reach) -> Array:
+        """The nodes whose neighbourhoods hold one of the `nodes`, or the edges at one of `ends`."""
+        backwards = tuple(1 - row for row in reach.rows)
+        if reach.rim_degrees:
+            return self._within(np.append(nodes, ends), reach.hops, backwards)[1]
+        if reach.hops:  # A node sees edges one hop less far than it sees features.
+            nodes = np.append(self._within(nodes, 1, backwards)[1], ends)
+        return self._within(nodes, reach.hops - 1, backwards)[1]
+
+    def _within(self, start: Array, hops: int, rows: tuple[int, ...]) -> tuple[Array, Array]:
+        """The nodes up to one hop less from `start`, and those up to `hops`, in order."""
+        inner, nodes = start[:0], _distinct(start)
+        for _ in range(hops):
+            is_new = np.ones(len(nodes), bool)
+            is_new[nodes.searchsorted(inner)] = False
+            frontier, inner = nodes[is_new], nodes
+            found = [self._edge_index[1 - row].take(self.edges_at(frontier, row)) for row in rows]
+            nodes = _distinct(np.concatenate([nodes, *found]))
+        return inner, nodes
 
     def _renumbered(self, ids: Array, nodes: Array) -> Array:
         """The position of each id in `nodes`, or `len(nodes)` where it is absent."""
@@ -51,21 +66,28 @@ class NeighbourIndex:
             table = np.full(self._nodes, len(nodes))
             table[nodes] = np.arange(len(nodes))
             return table.take(ids)
-        position = np.searchsorted(nodes, ids)
+        position = nodes.searchsorted(ids)
         return np.where(nodes.take(position, mode="clip") == ids, position, len(nodes))
 
-    def _edges_at(self, nodes: Array, row: int) -> Array:
+    def edges_at(self, nodes: Array, row: int) -> Array:
         if row not in self._tables:
             ends = self._edge_index[row]
             offsets = np.concatenate([[0], np.bincount(ends, minlength=self._nodes).cumsum()])
             self._tables[row] = stable_order(ends), offsets
         order, offsets = self._tables[row]
-        starts, degrees = offsets[nodes], offsets[nodes + 1] - offsets[nodes]
-        shifts = np.repeat(starts - (degrees.cumsum() - degrees), degrees)
-        return np.asarray(order.take(shifts + np.arange(len(shifts))))
+        return np.asarray(order.take(spans(offsets[nodes], offsets[nodes + 1] - offsets[nodes])))
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """`range(start, start + length)` for each, one after another."""
+    shifts = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    return np.asarray(shifts + np.arange(len(shifts)))
 
 
 def _distinct(ids: Array) -> Array:
     """`np.unique`, which is several times slower on integers."""
     ids = np.sort(ids)
-    return ids[np.concatenate([[True], ids[1:] != ids[:-1]])] if len(ids) else ids
+    is_first = np.empty(len(ids), bool)
+    is_first[:1] = True
+    np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
+    return ids[is_first]

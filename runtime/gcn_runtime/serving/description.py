@@ -17,7 +17,16 @@ def as_dict(contract: Contract) -> dict[str, Any]:
 
 
 def as_text(contract: Contract, engine: str) -> str:
-    facts = {
+    lines = [
+        f"{'' if number else label:15}{''.join(filter(str.isprintable, line))}"
+        for label, text in facts_of(contract, engine).items()
+        for number, line in enumerate(text.splitlines())
+    ]
+    return "\n".join(lines)
+
+
+def facts_of(contract: Contract, engine: str = "") -> dict[str, str]:
+    return {
         "Inputs": "\n".join(f"{spec}  ({spec.role}{_values(spec)})" for spec in contract.inputs),
         "Outputs": "\n".join(map(str, contract.outputs)),
         "Graph": _graph(contract),
@@ -26,6 +35,7 @@ def as_text(contract: Contract, engine: str) -> str:
         "Normalisation": _normalization(contract),
         "Features": "each row is divided by its sum" if contract.normalize_features else "as given",
         "Reach": queries(contract),
+        "Live graphs": _live_graphs(contract),
         "Packing": packs(contract),
         "Output kind": contract.output_kind or "not stated",
         "Precision": contract.precision,
@@ -41,12 +51,6 @@ def as_text(contract: Contract, engine: str) -> str:
         ),
         "Verified on": ", ".join(contract.verified_on),
     }
-    lines = [
-        f"{'' if number else label:15}{''.join(filter(str.isprintable, line))}"
-        for label, text in facts.items()
-        for number, line in enumerate(text.splitlines())
-    ]
-    return "\n".join(lines)
 
 
 def _values(spec: TensorSpec) -> str:
@@ -87,6 +91,14 @@ def queries(contract: Contract) -> str:
         return f"a query takes a whole pass{_because(contract.why_no_reach)}"
     halo = ", and the degrees of the outermost nodes" if contract.reach.rim_degrees else ""
     return f"a query reads {contract.reach.hops} hops{halo}"
+
+
+def _live_graphs(contract: Contract) -> str:
+    if not any(spec.role in STRUCTURE_ROLES for spec in contract.inputs):
+        return ""
+    if contract.reach is None:
+        return "each prediction takes a whole pass, and any change may move every output"
+    return "a change moves only the outputs within that reach"
 
 
 def packs(contract: Contract) -> str:

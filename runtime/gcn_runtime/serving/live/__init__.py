@@ -1,0 +1,1 @@
+"""A graph that changes between queries."""
