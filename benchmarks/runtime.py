@@ -1,8 +1,7 @@
-"""Queries, packs, large graphs, start-up and readers: python -m benchmarks.runtime [PART...]"""
+"""Queries, packs, large graphs, start-up and int8: python -m benchmarks.runtime [PART...]"""
 
 import compileall
 import itertools
-import json
 import os
 import subprocess
 import sys
@@ -10,11 +9,8 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
 
-import networkx
 import numpy as np
-import pandas as pd
 import torch
 import torch_geometric.nn as pyg
 from torch_geometric.data import Batch
@@ -23,7 +19,6 @@ from torch_geometric.loader import DataLoader
 import gcn_export
 import gcn_runtime
 from benchmarks.common import (
-    DATA,
     Pooled,
     Stack,
     dataset,
@@ -194,76 +189,6 @@ def startup():
         print_row(name, *medians)
 
 
-def readers():
-    print_header("read_graph", "ms")
-    features = {
-        "cora.cites": "cora.content",
-        "out1_graph_edges.txt": "out1_node_feature_label.txt",
-        "los_adj.csv": "los_speed.csv",
-    }
-    for name in itertools.chain(
-        features, ["cora.npz", "polbooks.mtx", "blogcatalog_edges.csv", "soc-Slashdot0902.txt.gz"]
-    ):
-        table = features.get(name) and DATA / "files" / features[name]
-        call = partial(gcn_runtime.read_graph, DATA / "files" / name, features=table)
-        print_row(f"{name}{f' with {table.name}' if table else ''}", race({"": call}, rounds=3)[""])
-
-
-def tables():
-    race_forms(10_000, as_tables)
-
-
-def graph_files():
-    race_forms(1_000, as_graph_files)
-
-
-def race_forms(count, write):
-    print_header("read_graph, ms", f"{count:,} nodes, {5 * count:,} edges", "ten times that")
-    sources = [write(*random_tables(n), Path(mkdtemp(dir=scratch()))) for n in (count, 10 * count)]
-    for name in sources[0]:
-        calls = (partial(gcn_runtime.read_graph, s[name][0], features=s[name][1]) for s in sources)
-        print_row(name, *(race({"": call}, rounds=2)[""] for call in calls))
-
-
-def random_tables(count):
-    nodes = pd.DataFrame(RANDOM.random((count, 8)).round(4)).add_prefix("f").rename_axis("id")
-    edges = pd.DataFrame(RANDOM.integers(count, size=(5 * count, 2)), columns=["src", "dst"])
-    return edges, nodes
-
-
-def as_tables(edges, nodes, folder):
-    """The sources of the edges and of the nodes, in each form."""
-    named = "n" + edges.astype(str), nodes.rename(index="n{}".format)
-    dialects = {
-        "CSV": ((edges, nodes), ".csv", {}),
-        "CSV, ids as words": (named, ".csv", {}),
-        "CSV, all quoted": (named, ".csv", {"quoting": 1}),
-        "CSV, decimal commas": ((edges, nodes), ".csv", {"sep": ";", "decimal": ","}),
-        "Parquet": ((edges, nodes), ".parquet", {}),
-    }
-    forms = {}
-    for name, (frames, suffix, options) in dialects.items():
-        forms[name] = [folder / f"{len(forms)}{part}{suffix}" for part in "en"]
-        for frame, path in zip(frames, forms[name], strict=True):
-            getattr(frame, f"to_{suffix[1:]}")(path, **options)
-    return forms | {"pandas, ids as words": named}
-
-
-def as_graph_files(edges, nodes, folder):
-    forms = {}
-    graph = networkx.from_pandas_edgelist(edges, "src", "dst", create_using=networkx.MultiDiGraph)
-    graph.add_nodes_from(nodes.to_dict("index").items())
-    for name, file, write in (
-        ("GraphML", "g.graphml", networkx.write_graphml),
-        ("GML", "g.gml", networkx.write_gml),
-        ("Pajek", "g.net", networkx.write_pajek),
-        ("JSON", "g.json", lambda g, p: p.write_text(json.dumps(networkx.node_link_data(g)))),
-    ):
-        write(graph, folder / file)
-        forms[name] = folder / file, None
-    return forms
-
-
 def precision():
     print_header("int8 beside float32", "weight bytes", "file bytes", "labels kept", "time")
     for name in datasets.PLANETOID:
@@ -295,7 +220,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     keep_memory()
-    every = queries, packs, large, messages, startup, readers, tables, graph_files, precision
+    every = queries, packs, large, messages, startup, precision
     parts = {part.__name__: part for part in every}
     with torch.no_grad():
         for name in sys.argv[1:] or parts:

@@ -1,5 +1,6 @@
 """Questions about the nodes and values of a graph."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,6 +40,11 @@ def constant(value: ir.Value | None) -> Array | None:
 def dims(value: ir.Value | None) -> tuple[Any, ...]:
     """The known shape of `value`; empty for a scalar and for an unknown shape."""
     return tuple(value.shape or ()) if value is not None else ()
+
+
+def static_size(shape: Sequence[Any]) -> int:
+    """The number of elements, or 0 if that varies."""
+    return math.prod(shape) if all(isinstance(size, int) for size in shape) else 0
 
 
 def axis_of(node: ir.Node) -> int:

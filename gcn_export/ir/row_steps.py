@@ -1,12 +1,10 @@
 """The operators that compute each row from that row of their inputs, and so can take any rows."""
 
-import math
-
 import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
 from gcn_export.ir.operators import ELEMENTWISE, REDUCTIONS
-from gcn_export.ir.reading import constant, dims, operands, same_size
+from gcn_export.ir.reading import constant, dims, operands, same_size, static_size
 
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
 _ALONG_AN_AXIS = {"Softmax": -1, "LogSoftmax": -1, "LayerNormalization": -1, "Gather": 0}
@@ -15,8 +13,7 @@ _ALONG_AN_AXIS = {"Softmax": -1, "LogSoftmax": -1, "LayerNormalization": -1, "Ga
 def row_width(value: ir.Value | None) -> int:
     """The number of elements in a row, or 0 unless just the number of rows varies."""
     rows, *row = dims(value) or (1,)
-    is_static = all(isinstance(size, int) for size in row)
-    return math.prod(row) if is_static and not isinstance(rows, int) else 0
+    return 0 if isinstance(rows, int) else static_size(row)
 
 
 def row_inputs(node: ir.Node | None) -> list[ir.Value]:

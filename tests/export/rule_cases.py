@@ -423,8 +423,8 @@ LOWERINGS = {
     ),
     "gather_from_last_writer": Cases(
         lambda s: all(
-            "reduction" in n.attributes and n.attributes["reduction"].value != "none"
-            for n in nodes(s.lowered, "ScatterElements")
+            n.attributes.get_string("reduction", "none") != "none"
+            for n in nodes(s.lowered, "ScatterElements") + nodes(s.lowered, "ScatterND")
         ),
         fires={
             "a vector and rows": lambda x, e, w: (

@@ -1,8 +1,6 @@
 """The scores and the softmax of attention become steps that keep nothing for all edges."""
 
-import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -18,6 +16,7 @@ from gcn_export.ir.reading import (
     made_by,
     operands,
     same_shape,
+    static_size,
     used_once,
 )
 from gcn_export.ir.rules import Refused, rule
@@ -36,7 +35,9 @@ def join_heads_late(node: ir.Node, ops: Ops) -> ir.Value | None:
     if old is None or (weighing := made_by(heads, "Mul")) is None or len(dims(heads)) != 3:
         return None
     for rows, weight in (operands(weighing), operands(weighing)[::-1]):
-        fits = dims(old.x)[1:] == (_size(dims(rows)[1:]),) and same_shape(dims(rows), dims(heads))
+        fits = dims(old.x)[1:] == (static_size(dims(rows)[1:]),) and same_shape(
+            dims(rows), dims(heads)
+        )
         if fits and same_shape(dims(weight)[1:], (dims(rows)[1], 1)) and (found := _look_up(rows)):
             summed = replace(old, x=found[0], source=found[1], weight=weight).emit(ops)
             return ops.Reshape(summed, [-1, dims(old.x)[1]])
@@ -57,7 +58,7 @@ def lower_attention(node: ir.Node, ops: Ops, *, groups: Groups) -> ir.Value | No
 
     if as_aggregated(target) is not old.target or old.reduce != "add" or old.source_scale:
         raise Refused("the softmax is not over the edges that are summed")
-    heads = _size(dims(scores)[1:])
+    heads = static_size(dims(scores)[1:])
     if heads != 1 and not (heads and dims(weights)[1:] == (*dims(old.x)[1:-1], 1)):
         raise Refused("there is not one weight for each head")
     edges = groups.of(ops, old, with_loops=split)
@@ -122,18 +123,13 @@ def _look_up(value: ir.Value | None) -> tuple[ir.Value, ir.Value] | None:
     return operands(node)[0], operands(node)[1]
 
 
-def _size(shape: tuple[Any, ...]) -> int:
-    """The number of elements, or 0 if that varies."""
-    return math.prod(shape) if all(isinstance(size, int) for size in shape) else 0
-
-
 def _factors_summed_over_columns(node: ir.Node) -> list[ir.Value]:
     """The `a` and `b` of `(a * b).sum(-1)`."""
     terms, axes = operands(node)[0], constant((*node.inputs, None)[1])
     product, rank = made_by(terms, "Mul"), len(dims(terms))
     if product is None or axes is None or rank < 2 or (axes % rank).tolist() != [rank - 1]:
         return []
-    is_static = _size(dims(terms)[1:]) and terms.dtype == ir.DataType.FLOAT
+    is_static = static_size(dims(terms)[1:]) and terms.dtype == ir.DataType.FLOAT
     return operands(product) if is_static and used_once(terms) else []
 
 

@@ -1,6 +1,5 @@
 """What follows a `Reduce` or a `Linear` row by row goes into it, while the row is in registers."""
 
-import math
 from itertools import zip_longest
 from typing import Any
 
@@ -8,7 +7,7 @@ import onnx_ir as ir
 
 from gcn_export.ir.building import Ops
 from gcn_export.ir.patterns import fill_of, product
-from gcn_export.ir.reading import dims, made_by, operands, same_shape, used_once
+from gcn_export.ir.reading import dims, made_by, operands, same_shape, static_size, used_once
 from gcn_export.ir.rules import rule
 from gcn_export.lowering.fused.steps import step
 
@@ -37,10 +36,10 @@ def _emit(ops: Ops, parts: dict[str, Any], **changes: Any) -> ir.Value:
 @rule("Reshape")
 def absorb_joining_of_heads(node: ir.Node, ops: Ops) -> ir.Value | None:
     heads, joined = operands(node)[0], node.outputs[0]
-    parts, row = _unfinished(heads, "Reduce"), dims(heads)[1:]
-    if parts is None or parts["addend"] or not all(isinstance(size, int) for size in row):
+    parts, width = _unfinished(heads, "Reduce"), static_size(dims(heads)[1:])
+    if parts is None or parts["addend"] or not width:
         return None
-    return _emit(ops, parts, flatten=True) if dims(joined)[1:] == (math.prod(row),) else None
+    return _emit(ops, parts, flatten=True) if dims(joined)[1:] == (width,) else None
 
 
 @rule("Mul")
