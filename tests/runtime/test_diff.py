@@ -105,3 +105,19 @@ def test_a_threshold_makes_labels_and_rows_are_matched_by_id():
     assert compare(old, new, threshold=None, top=5).labels_changed is None
     lost = replace(new, values=new.values * np.float32([1, np.nan]))
     assert compare(old, lost, threshold=None, top=5).largest_share_of_range == np.inf
+
+
+def test_whole_numbers_are_labels():
+    old, new = (
+        Answer("y", np.array(values), np.arange(4)) for values in ([2, 0, 1, 1], [2, 5, 1, 1])
+    )
+    change = compare(old, new, threshold=None, top=5)
+    assert change.labels_changed == 0.25
+    assert [(each.old, each.new) for each in change.transitions] == [("0", "5")]
+
+
+def test_options_that_check_nothing_are_refused(exported, graph, runtime_command):
+    old = saved(exported("GCNConv"), "old.onnx", output_kind="values")
+    words = ("diff", old, old, "graph.npz", "--max-error", "inf")
+    assert "nothing to check" in runtime_command(*words, code=2).stderr
+    runtime_command(*words, "--threshold", 0)

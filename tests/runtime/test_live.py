@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import networkx
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,7 +112,7 @@ class Stream(RuleBasedStateMachine):
     @rule()
     def rescore_what_changed(self):
         expected, changed = self.file.eager(*self.inputs()).numpy(), self.live.changed()
-        rows = np.flatnonzero(np.isin(self.names(np.arange(len(self.x))), changed.astype(int)))
+        rows = np.flatnonzero(np.isin(self.names(np.arange(len(self.x))), changed))
         if self.scores is not None:
             scores = np.resize(self.scores, expected.shape)
             scores[rows] = self.live.predict(changed)
@@ -205,7 +206,7 @@ def test_it_may_start_empty_and_takes_names_of_nodes_and_columns(exported):
     live = session.watch(Graph(x[:0], [], ids=np.array([]), feature_names=tuple(columns[::-1])))
     live.add_nodes(x[:2, ::-1], ids=["a", 7])
     live.add_nodes(pd.DataFrame(x[2:], columns=columns), ids="c")
-    live.add_edges([("a", "7"), (7, "c"), ("c", "a")])
+    live.add_edges([["a", 7, "c"], ["7", "c", "a"]])
     expected = file.eager(x, torch.tensor([[0, 1, 2], [1, 2, 0]]))
     assert_allclose(live.predict(["c", 7]), expected[[2, 1]], **CLOSE)
     assert_allclose(session.predict_nodes(live.snapshot(), ids="a"), expected[[0]], **CLOSE)
@@ -227,13 +228,50 @@ def test_an_undirected_edge_may_be_named_once_or_both_ways(exported):
         if w != 1
     }
     assert (added, len(now.edge_weight)) == ({(0, 3): 2, (3, 0): 2, (1, 3): 5, (3, 1): 5}, 8)
-    with pytest.raises(InputError, match="its reverse's weight"):
+    with pytest.raises(InputError, match="its reverse's values"):
         live.add_edges([[0, 2], [2, 0]], [1, 2])
     assert not session.watch(graph, undirected=False).undirected
     with pytest.raises(InputError, match="no equal reverse"):
         session.watch(path_of(4), undirected=True)
     with pytest.raises(InputError, match="New edges need their edge_weight"):
         session.watch(now).add_edges([[0], [1]])
+
+
+def test_what_could_be_misread_is_refused(exported):
+    x = path_of(3).x
+    live = exported("GCNConv").session.watch(Graph(x, [], ids=np.array([10, 20, 30])))
+    for call, message in [
+        (lambda: live.add_edges([(10, 20), (20, 30), (30, 10)]), r"must be \[2, K\]"),
+        (lambda: live.add_edges(pd.DataFrame({"to": [10, 20], "from": [30, 30]})), "data frame"),
+        (lambda: live.add_nodes(x[:1], ids=[10.0]), "not 10.0"),
+        (lambda: live.add_nodes(x[:2], ids={1, 2}), "no order"),
+        (lambda: live.set_features([10, 20], pd.DataFrame(x[:2], [20, 10])), "another order"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    assert not len(live.changed())
+
+
+def test_the_nodes_of_a_grid_are_pairs(exported):
+    session, grid = exported("GCNConv").session, networkx.grid_2d_graph(2, 3)
+    networkx.set_node_attributes(grid, dict(zip(grid, path_of(6).x, strict=True)), "x")
+    live = session.watch(grid)
+    live.add_edges([[(0, 0)], [(1, 2)]])
+    grid.add_edge((0, 0), (1, 2))
+    assert_allclose(live.predict([(0, 0)]), session(grid)[:1], **CLOSE)
+
+
+def test_parallel_edges_leave_in_pairs_and_typed_ones_have_a_direction(exported):
+    edges, weights = [[0, 1, 1, 0], [1, 0, 0, 1]], [1, 3, 1, 3]
+    live = exported("GCNConv weighted").session.watch(Graph(path_of(2).x, edges, weights))
+    live.add_edges(edges, [5, 7, 5, 7])
+    for left in ([3, 3, 5, 5, 7, 7], [5, 5, 7, 7], [7, 7]):
+        live.remove_edges([[0], [1]])
+        assert sorted(live.snapshot().edge_weight) == left
+    typed = exported("RGCNConv").session
+    for types, undirected in (([0, 1], False), ([1, 1], True)):
+        graph = Graph(path_of(2).x, [[0, 1], [1, 0]], extras={"edge_type": np.array(types)})
+        assert typed.watch(graph).undirected == undirected
 
 
 def test_it_shares_no_array_and_a_fixed_graph_is_refused(exported):

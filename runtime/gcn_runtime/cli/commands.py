@@ -35,6 +35,9 @@ from gcn_runtime.version import __version__
 LARGE_FILE_BYTES = 2**24
 
 model_options = options(click.argument("model", type=FILE), session_options)
+nodes_option = click.option(
+    "--nodes", multiple=True, help="Answer only for these ids, as in 35,1033."
+)
 
 
 @click.group(cls=Commands)
@@ -57,6 +60,7 @@ def info(model: Path) -> None:
 @main.command()
 @model_options
 @request_options
+@nodes_option
 @click.option(
     "-o", "--output", type=FILE, help="A .npy, .npz, .csv, .json or .parquet file; default: print."
 )
@@ -115,6 +119,7 @@ def check(model: Path, device: str, threads: int | None, engine: EngineName) -> 
 @main.command()
 @model_options
 @request_options
+@nodes_option
 @click.option("--runs", type=click.IntRange(1), default=50, show_default=True)
 def bench(
     model: Path,

@@ -112,7 +112,6 @@ graph_options = options(
 request_options = options(
     click.argument("graph", type=GRAPH, required=False),
     graph_options,
-    click.option("--nodes", multiple=True, help="Answer only for these ids, as in 35,1033."),
     click.option("--pairs", type=FILE, help="A table of the node pairs that a link model scores."),
 )
 session_options = options(

@@ -110,20 +110,6 @@ def is_symmetric(edges: Array, weights: Array | None = None) -> bool:
     )
 
 
-def is_undirected(edges: Array, weights: Array | None) -> bool:
-    """Whether every edge has a reverse of its own, with the same weight."""
-    there, back = (np.sort(pair_keys(ends)) for ends in (edges, edges[::-1]))
-    return np.array_equal(there, back) and (weights is None or is_symmetric(edges, weights))
-
-
-def without_reverse(edges: Array) -> Array:
-    """The places of the edges that are left over once each is paired with a reverse of its own."""
-    order = np.argsort(keys := pair_keys(edges), kind="stable")
-    keys, reverses = keys[order], pair_keys(edges[::-1])[order]
-    partners = keys.searchsorted(reverses, "right") - keys.searchsorted(reverses)
-    return np.sort(order[ranks_among_equals(keys) >= partners])
-
-
 def ranks_among_equals(ordered: Array) -> Array:
     """For each value of a sorted vector, how many equal ones come before it."""
     return np.asarray(np.arange(len(ordered)) - ordered.searchsorted(ordered))

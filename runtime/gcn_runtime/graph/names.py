@@ -1,6 +1,6 @@
 """Finding nodes by the ids that they had in their file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def as_names(names: Any) -> list[Any]:
     """One id, or several in any container."""
     if hasattr(names, "tolist"):
         names = names.tolist()
-    return [names] if isinstance(names, str | int) else list(names)
+    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
 
 def table_of(ids: Array) -> dict[str, int]:

@@ -51,9 +51,10 @@ def require_sizes(contract: Contract, whole: dict[str, int]) -> None:
 
 
 def as_rows(nodes: Any, count: int, cure_for_names: str) -> Array:
-    if isinstance(nodes, str | list | np.ndarray) and np.asarray(nodes).dtype.kind in "OUS":
-        raise InputError(f"nodes are row numbers. {cure_for_names}")
-    rows = np.atleast_1d(as_array("nodes", nodes))
+    try:
+        rows = np.atleast_1d(as_array("nodes", nodes))
+    except InputError:
+        raise InputError(f"nodes are row numbers, in a flat list. {cure_for_names}") from None
     if rows.ndim > 1 or rows.dtype == bool:
         raise InputError("nodes must be a flat list of row numbers. For a mask, use nonzero.")
     rows = converted("nodes", rows, "int64")

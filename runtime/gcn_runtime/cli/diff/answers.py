@@ -42,8 +42,22 @@ class OutputChange:
     largest_change: float
     median_change: float
     """Over the rows, of the largest change in each."""
-    largest_share_of_range: float
+    largest_share_of_range: float | None
+    """None for whole numbers and flags, which count as labels."""
     moved_most: list[Mover]
+
+
+def compare_all(
+    old: dict[str, Answer], new: dict[str, Answer], *, threshold: float | None, top: int
+) -> tuple[list[OutputChange], list[str]]:
+    """The change of each old output, or else why it cannot be compared."""
+    changes, incomparable = [], [f"{name} is gone" for name in old if name not in new]
+    for name in (name for name in old if name in new):
+        try:
+            changes.append(compare(old[name], new[name], threshold=threshold, top=top))
+        except Incomparable as reason:
+            incomparable.append(f"{name} {reason}")
+    return changes, incomparable
 
 
 def compare(old: Answer, new: Answer, *, threshold: float | None, top: int) -> OutputChange:
@@ -59,8 +73,9 @@ def compare(old: Answer, new: Answer, *, threshold: float | None, top: int) -> O
             same, 0, np.nan_to_num(np.abs(after - before), nan=np.inf, posinf=np.inf)
         )
     moves = changes.max(1, initial=0)
+    are_labels = old.values.dtype.kind != "f"  # The model has taken the argmax or a threshold.
+    has_labels = are_labels or threshold is not None or old.has_labels or new.has_labels
     labels = [_Labels(old, scores, threshold) for scores in (before, after)]
-    has_labels = threshold is not None or old.has_labels or new.has_labels
     (flipped,) = (labels[0].held != labels[1].held).any(1).nonzero()
     pairs = Counter((labels[0].of(row), labels[1].of(row)) for row in flipped if has_labels)
     order = np.argsort(-moves, kind="stable")[:top]
@@ -71,7 +86,9 @@ def compare(old: Answer, new: Answer, *, threshold: float | None, top: int) -> O
         transitions=[Transition(*pair, rows) for pair, rows in pairs.most_common()],
         largest_change=float(moves.max(initial=0)),
         median_change=float(np.quantile(moves, 0.5, method="lower")) if len(moves) else 0.0,
-        largest_share_of_range=float(shares_of_range(after, before).max(initial=0)),
+        largest_share_of_range=None
+        if are_labels
+        else float(shares_of_range(after, before).max(initial=0)),
         moved_most=[
             Mover(
                 np.asarray(old.ids[row]).tolist(),
@@ -84,16 +101,20 @@ def compare(old: Answer, new: Answer, *, threshold: float | None, top: int) -> O
 
 
 class _Labels:
+    """`held` [rows, columns] says which labels each row has, unless the values are the labels."""
+
     def __init__(self, answer: Answer, scores: Array, threshold: float | None) -> None:
         self._names = np.array([*map(str, answer.classes or range(scores.shape[1]))])
-        best = (
-            np.arange(scores.shape[1]) == scores.argmax(1, keepdims=True)
-            if scores.size
-            else scores > 0
-        )
-        self.held = best if threshold is None else scores > threshold
+        if answer.values.dtype.kind != "f":
+            self.held = scores
+        elif threshold is None and scores.size:
+            self.held = np.arange(scores.shape[1]) == scores.argmax(1, keepdims=True)
+        else:
+            self.held = scores > (threshold or 0)
 
     def of(self, row: int) -> str:
+        if self.held.dtype != bool:
+            return ", ".join(f"{value:g}" for value in self.held[row])
         return ", ".join(self._names[self.held[row]]) or "none"
 
 

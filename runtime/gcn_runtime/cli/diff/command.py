@@ -84,13 +84,9 @@ def diff(
         differences = contracts.differences(*(session.contract for session in sessions))
         run = partial(_run, graph=graph, reading=reading, runs=runs, differences=differences)
         (was, before), (now, after) = map(run, (old, new), sessions)
-    outputs, incomparable = [], [f"{name} is gone" for name in before if name not in after]
-    for name in (name for name in before if name in after):
-        try:
-            outputs.append(answers.compare(before[name], after[name], threshold=threshold, top=top))
-        except answers.Incomparable as reason:
-            incomparable.append(f"{name} {reason}")
-    found = Comparison(was, now, differences, outputs, incomparable, min_agreement, max_error)
+        changes = answers.compare_all(before, after, threshold=threshold, top=top)
+        found = Comparison(was, now, differences, *changes, min_agreement, max_error)
+        found.require_a_check()
     _write(page, found.as_markdown(top))
     show(
         found.as_text(top),

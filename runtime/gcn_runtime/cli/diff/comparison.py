@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from gcn_runtime.cli.diff.answers import OutputChange
+from gcn_runtime.errors import InputError
 from gcn_runtime.files import markdown
 
 Table = Sequence[Sequence[str]]
@@ -35,9 +37,21 @@ class Comparison:
             changed, share = each.labels_changed, each.largest_share_of_range
             if changed is not None and round(1 - changed, 12) < self.min_agreement:
                 found.append(f"{changed:.2%} of the labels of {each.name} changed")
-            if share > self.max_error:
+            if share is not None and share > self.max_error:
                 found.append(f"a score of {each.name} moved by {share:.2%} of its column's range")
         return found
+
+    def require_a_check(self) -> None:
+        """Files must not agree just because nothing was asked of them."""
+        if self.failures:
+            return
+        if not any(each.rows for each in self.outputs):
+            raise InputError("The outputs have no rows, so there is nothing to compare.")
+        if self.max_error == inf and all(each.labels_changed is None for each in self.outputs):
+            raise InputError(
+                "No output has labels, so --max-error inf leaves nothing to check. "
+                "For a single score or several labels, pass --threshold."
+            )
 
     def as_text(self, top: int) -> str:
         sections = [markdown.printable(self._verdict()) + f"\n{self._limits()}"]
@@ -102,6 +116,7 @@ class Comparison:
 
 
 def _summary(output: OutputChange) -> tuple[str, ...]:
-    labels = "" if output.labels_changed is None else f"{output.labels_changed:.2%}"
+    shares = (output.labels_changed, output.largest_share_of_range)
+    labels, of_range = ("" if share is None else f"{share:.2%}" for share in shares)
     changes = (f"{change:.3g}" for change in (output.largest_change, output.median_change))
-    return output.name, f"{output.rows:,}", labels, *changes, f"{output.largest_share_of_range:.2%}"
+    return output.name, f"{output.rows:,}", labels, *changes, of_range

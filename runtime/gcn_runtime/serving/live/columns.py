@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gcn_runtime.contract import Array, Contract, Feeds, TensorSpec
 from gcn_runtime.errors import InputError
 from gcn_runtime.inputs.intake import Intake
@@ -64,6 +66,11 @@ class Columns:
 
     def taken(self, feeds: Feeds, places: Array) -> Feeds:
         return {name: a.take(places, self.arrays[name].axis) for name, a in feeds.items()}
+
+    def vectors(self, feeds: Feeds) -> list[Array]:
+        """Each number that an entry holds, for all entries."""
+        arrays = (np.moveaxis(a, self.arrays[name].axis, -1) for name, a in feeds.items())
+        return [array[place] for array in arrays for place in np.ndindex(array.shape[:-1])]
 
     def keep(self, places: Array) -> None:
         kept = self.taken(self.values, places)

@@ -11,12 +11,12 @@ from gcn_runtime.contract import Array
 from gcn_runtime.errors import InputError
 from gcn_runtime.graph import Graph
 from gcn_runtime.graph.arrays import first
-from gcn_runtime.graph.edges import is_symmetric, is_undirected, without_reverse
 from gcn_runtime.inputs.intake import Intake, Run
 from gcn_runtime.serving import queries
 from gcn_runtime.serving.live.edges import LiveEdges
 from gcn_runtime.serving.live.inputs import LiveInputs
-from gcn_runtime.serving.live.names import Names
+from gcn_runtime.serving.live.names import Names, require_in_order
+from gcn_runtime.serving.live.reverses import mirrored, with_reverses
 
 FEW_DEAD = 1024
 FEW_ROWS, WHOLE_PASS_FROM = 64, 1 / 32
@@ -53,7 +53,7 @@ class LiveGraph:
             raise InputError(f"Expected a Graph(x, edge_index), not this {type(given).__name__}.")
         self._inputs = LiveInputs(intake, graph)
         self._names = Names(graph.ids, self._binder.node_count(graph))
-        self.undirected = self._is_undirected(graph.edge_index, undirected)
+        self.undirected = self._pair_up(graph.edge_index, undirected)
         self._edges = LiveEdges(graph.edge_index, self._names.count)
         self._lock = Lock()
         self._whole: Graph | None = None
@@ -71,7 +71,7 @@ class LiveGraph:
         if "nodes" in self._contract.fixed_sizes:
             raise InputError("The model is tied to its nodes, so none can be added.")
         with self._lock:
-            names = self._names.fresh(ids)
+            require_in_order(x, names := self._names.fresh(ids))
             feeds, count = self._inputs.for_new_nodes(
                 x, extras, None if ids is None else len(names)
             )
@@ -86,6 +86,7 @@ class LiveGraph:
             raise InputError("Pass the new features as x.")
         with self._lock:
             rows = self._names.rows(rows)
+            require_in_order(x, self._names.of(rows))
             self._inputs.of_nodes.assign(rows, self._inputs.for_nodes(x, extras, len(rows))[0])
             self._note(self._changed_rows, rows)
 
@@ -102,10 +103,11 @@ class LiveGraph:
             edges, columns = self._names.edges(edge_index), self._inputs.of_edges
             feeds = self._inputs.for_new_edges(edge_weight, extras, edges.shape[1])
             if self.undirected:
-                edges, origins = _with_reverses(edges)
-                weights = self._inputs.weights_in(feeds := columns.taken(feeds, origins))
-                if weights is not None and not is_symmetric(edges, weights):
-                    raise InputError("In an undirected graph, an edge has its reverse's weight.")
+                edges, origins = with_reverses(edges)
+                feeds = columns.taken(feeds, origins)
+                if (paired := mirrored(edges, columns.vectors(feeds))) is None:
+                    raise InputError("In an undirected graph, an edge has its reverse's values.")
+                feeds = columns.taken(feeds, paired)
             if edges.size:
                 columns.append(feeds)
                 self._edges.add(edges)
@@ -115,7 +117,7 @@ class LiveGraph:
         """Remove the oldest copy of each edge in `edge_index` [2, K], as often as it is named."""
         with self._lock:
             edges = self._names.edges(edge_index)
-            edges = _with_reverses(edges)[0] if self.undirected else edges
+            edges = with_reverses(edges)[0] if self.undirected else edges
             if (is_absent := self._edges.remove(edges)).any():
                 source, target = self._names.of(edges[:, first(is_absent)[0]])
                 raise InputError(f"The graph has no edge from {source} to {target} left to remove.")
@@ -176,14 +178,18 @@ class LiveGraph:
         part, stored = edges.around(rows, reach), {"nodes": nodes, "edges": edges.ends.size}
         return queries.restricted(self._contract, self._inputs.values, part, stored), part.queried
 
-    def _is_undirected(self, edges: Array, stated: bool | None) -> bool:
-        if stated is not None and not stated:
+    def _pair_up(self, edges: Array, undirected: bool | None) -> bool:
+        """Whether the graph is undirected, in which case each edge is paired with a reverse."""
+        if undirected is None and (edges[0] == edges[1]).all():  # Nothing shows what it is.
+            undirected = self._contract.undirected
+        if undirected is not None and not undirected:
             return False
-        if is_undirected(edges, self._inputs.weights_in(self._inputs.values)):
-            return bool(stated or (edges[0] != edges[1]).any() or self._contract.undirected)
-        if stated:
+        columns = self._inputs.of_edges
+        if (paired := mirrored(edges, columns.vectors(columns.values))) is not None:
+            columns.keep(paired)
+        elif undirected:
             raise InputError("Some edge has no equal reverse. Watch graph.undirected() instead.")
-        return False
+        return paired is not None
 
     def _note_ends(self, edges: Array) -> None:
         reach = self._contract.reach
@@ -192,10 +198,3 @@ class LiveGraph:
     def _note(self, changes: set[int], rows: Array) -> None:
         changes.update(rows.ravel().tolist())
         self._whole = None
-
-
-def _with_reverses(edges: Array) -> tuple[Array, Array]:
-    """The edges and the reverses that they lack, and for each the edge that it comes from."""
-    lone = without_reverse(edges)
-    origins = np.append(np.arange(edges.shape[1]), lone)
-    return np.concatenate([edges, edges[::-1, lone]], axis=1), origins

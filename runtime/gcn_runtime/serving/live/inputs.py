@@ -46,9 +46,6 @@ class LiveInputs:
         """Views, which still hold the entries of dead edges."""
         return self.of_nodes.values | self.of_edges.values | self._constants
 
-    def weights_in(self, feeds: Feeds) -> Array | None:
-        return feeds[self._weights].ravel() if self._weights else None
-
     def for_nodes(self, x: Any, extras: dict[str, Any], count: int | None) -> tuple[Feeds, int]:
         """Some of the inputs of `count` nodes, checked. Columns are named as in the graph."""
         if x is not None:
