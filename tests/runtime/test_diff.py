@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 from gcn_runtime.cli.diff.answers import compare
+from gcn_runtime.cli.diff.comparison import Comparison
 from gcn_runtime.contract import METADATA_KEY
 from gcn_runtime.files.writers import Answer
 from tests.zoo import plain
@@ -104,7 +105,9 @@ def test_a_threshold_makes_labels_and_rows_are_matched_by_id():
     assert [(each.id, each.change) for each in change.moved_most] == [("b", 3)]
     assert compare(old, new, threshold=None, top=5).labels_changed is None
     lost = replace(new, values=new.values * np.float32([1, np.nan]))
-    assert compare(old, lost, threshold=None, top=5).largest_share_of_range == np.inf
+    changes = [compare(old, lost, threshold=None, top=5)]
+    (failure,) = Comparison(None, None, {}, changes, [], min_agreement=0, max_error=np.inf).failures
+    assert "finite in one file only" in failure
 
 
 def test_whole_numbers_are_labels():

@@ -54,7 +54,7 @@ def require_device(device: str) -> None:
         )
 
 
-def cuda_provider(gpu: int, *, tf32: bool, captures: bool) -> tuple[str, dict[str, int]]:
+def cuda_provider(gpu: int, *, tf32: bool, captures: bool = False) -> tuple[str, dict[str, int]]:
     require_device(f"cuda:{gpu}")
     with redirect_stdout(sys.stderr):  # It prints what it cannot find, and stdout is for results.
         onnxruntime().preload_dlls()  # The CUDA libraries that pip installed.

@@ -32,11 +32,12 @@ class NeighbourIndex:
         self._tables: dict[int, tuple[Array, Array]] = {}
 
     def around(self, queried: Array, reach: Reach) -> Neighbourhood:
-        inner, nodes = self._within(queried, reach.hops, reach.rows)
+        rows = reach.rows
+        inner, nodes = self._within(queried, reach.hops, rows)
         # The usual k-hop subgraph stops at `inner`'s edges, which leaves the halo too low a degree.
         complete = nodes if reach.rim_degrees else inner
-        parts = [self.edges_at(complete, row) for row in reach.rows]
-        edges = parts[0] if len(parts) == 1 else _distinct(np.concatenate(parts))
+        parts = [self.edges_at(complete, row) for row in rows]
+        edges = parts[0] if len(parts) == 1 else _distinct(*parts)
         local = self._renumbered(self._edge_index.take(edges, axis=1), nodes)
         return Neighbourhood(nodes, edges, local, nodes.searchsorted(queried))
 
@@ -53,11 +54,9 @@ class NeighbourIndex:
         """The nodes up to one hop less from `start`, and those up to `hops`, in order."""
         inner, nodes = start[:0], _distinct(start)
         for _ in range(hops):
-            is_new = np.ones(len(nodes), bool)
-            is_new[nodes.searchsorted(inner)] = False
-            frontier, inner = nodes[is_new], nodes
+            frontier = nodes[_places(nodes, inner) == len(inner)] if len(inner) else nodes
             found = [self._edge_index[1 - row].take(self.edges_at(frontier, row)) for row in rows]
-            nodes = _distinct(np.concatenate([nodes, *found]))
+            inner, nodes = nodes, _distinct(nodes, *found)
         return inner, nodes
 
     def _renumbered(self, ids: Array, nodes: Array) -> Array:
@@ -66,8 +65,7 @@ class NeighbourIndex:
             table = np.full(self._nodes, len(nodes))
             table[nodes] = np.arange(len(nodes))
             return table.take(ids)
-        position = nodes.searchsorted(ids)
-        return np.where(nodes.take(position, mode="clip") == ids, position, len(nodes))
+        return _places(ids, nodes)
 
     def edges_at(self, nodes: Array, row: int) -> Array:
         if row not in self._tables:
@@ -80,13 +78,20 @@ class NeighbourIndex:
 
 def spans(starts: Array, lengths: Array) -> Array:
     """`range(start, start + length)` for each, one after another."""
-    shifts = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
-    return np.asarray(shifts + np.arange(len(shifts)))
+    places: Array = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    places += np.arange(len(places))
+    return places
 
 
-def _distinct(ids: Array) -> Array:
-    """`np.unique`, which is several times slower on integers."""
-    ids = np.sort(ids)
+def _places(ids: Array, ordered: Array) -> Array:
+    places = ordered.searchsorted(ids)
+    places[ordered.take(places, mode="clip") != ids] = len(ordered)
+    return places
+
+
+def _distinct(*parts: Array) -> Array:
+    """`np.unique` of them all, which is several times slower on integers."""
+    (ids := np.concatenate(parts)).sort()
     is_first = np.empty(len(ids), bool)
     is_first[:1] = True
     np.not_equal(ids[1:], ids[:-1], out=is_first[1:])

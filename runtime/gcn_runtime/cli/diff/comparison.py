@@ -37,7 +37,9 @@ class Comparison:
             changed, share = each.labels_changed, each.largest_share_of_range
             if changed is not None and round(1 - changed, 12) < self.min_agreement:
                 found.append(f"{changed:.2%} of the labels of {each.name} changed")
-            if share is not None and share > self.max_error:
+            if each.largest_change == inf:
+                found.append(f"a score of {each.name} is finite in one file only")
+            elif share is not None and share > self.max_error:
                 found.append(f"a score of {each.name} moved by {share:.2%} of its column's range")
         return found
 

@@ -31,7 +31,8 @@ class LiveEdges(NeighbourIndex):
     def add(self, edge_index: Array) -> None:
         """The lists and the finder catch up when they are next asked, which some never are."""
         self.ends.append(edge_index)
-        self._is_alive.append(np.ones(edge_index.shape[1], bool))
+        first = self._is_alive.extend(edge_index.shape[1])
+        self._is_alive.buffer[first : self.ends.size] = True
         self._edge_index, self.count = self.ends.buffer, self.count + edge_index.shape[1]
 
     def remove(self, edge_index: Array) -> Array:
@@ -77,14 +78,15 @@ class _Lists:
     def catch_up(self, ends: Array) -> None:
         order = ends[self.seen :].argsort(kind="stable") + self.seen
         nodes, self.seen = ends.take(order), len(ends)
-        ranks, places = ranks_among_equals(nodes), self._places.buffer.take(nodes, axis=0)
-        if (places[:, 1] + ranks >= places[:, 2]).any():
+        places = self._places.buffer.take(nodes, axis=0)
+        if ((slots := places[:, 1] + ranks_among_equals(nodes)) >= places[:, 2]).any():
             distinct, counts = np.unique(nodes, return_counts=True)
             _, lengths, room = self._places.buffer[distinct].T
             is_full = lengths + counts > room
             self._move(distinct[is_full], lengths[is_full], counts[is_full])
             places = self._places.buffer.take(nodes, axis=0)
-        self._pool.buffer[places[:, 0] + places[:, 1] + ranks] = order
+            slots = places[:, 1] + ranks_among_equals(nodes)
+        self._pool.buffer.put(places[:, 0] + slots, order)
         np.add.at(self._places.buffer[:, 1], nodes, 1)
 
     def _move(self, nodes: Array, lengths: Array, counts: Array) -> None:

@@ -26,8 +26,9 @@ class Growing:
 
     def extend(self, count: int) -> int:
         """Add that many entries, with no values yet, and return the place of the first."""
-        start, shape = self.size, list(self.buffer.shape)
-        if start + count >= shape[self.axis]:
+        start = self.size
+        if start + count >= self.buffer.shape[self.axis]:
+            shape = list(self.buffer.shape)
             shape[self.axis] = (start + count) * 3 // 2 + 1
             old, self.buffer = self.values, np.empty(shape, self.buffer.dtype)
             self.values[...] = old

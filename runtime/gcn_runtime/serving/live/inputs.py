@@ -79,7 +79,7 @@ class LiveInputs:
             edge_index.take(kept, axis=1),
             held.pop(self._weights, None),
             batch,
-            ids=None if ids is None else ids.copy(),
+            ids=ids,
             extras=held,
             feature_names=self._their_columns and self._our_columns,
             copy=False,

@@ -26,7 +26,7 @@ class Names:
 
     @property
     def ids(self) -> Array | None:
-        return None if self._ids is None else self._ids.values
+        return None if self._ids is None else self.of(np.arange(self.count))
 
     def of(self, rows: Array) -> Array:
         if self._ids is None:
