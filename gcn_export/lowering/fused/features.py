@@ -40,13 +40,17 @@ def lower_linear(node: ir.Node, ops: Ops, *, node_counts: list[object]) -> ir.Va
     if linear.bias and dims(linear.bias) != linear.widths[1:]:
         raise Refused("the bias is not one row")
     is_on_nodes = any(same_size(dims(linear.x)[0], count) for count in node_counts)
-    if not (is_on_nodes or made_by(linear.x, "Reduce", "Linear")):
+    if not (is_on_nodes or made_by(_before_relu(linear.x), "Reduce", "Linear")):
         raise Refused("the rows may be edges, which a stage takes in blocks")
     weight = step(ops, "Weight", linear.weight, transposed=linear.transposed)
     # Leaving out the zeros of sparse features is right only if they meet finite weights.
     if np.isfinite(values).all() and (entries := _entries(ops, linear.x)):
         return step(ops, "Product", entries, weight, linear.bias)
     return step(ops, "Linear", linear.x, weight, linear.bias)
+
+
+def _before_relu(x: ir.Value) -> ir.Value:
+    return operands(relu)[0] if (relu := made_by(x, "Relu")) else x
 
 
 @rule("ReduceSum")

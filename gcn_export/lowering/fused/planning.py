@@ -11,7 +11,7 @@ from gcn_export.ir.canonical import eliminate_common_subexpressions
 from gcn_export.ir.reading import downstream
 from gcn_export.ir.serializing import serialized
 from gcn_export.lowering.axes import node_counts
-from gcn_export.lowering.fused import attention, features, reductions, rows
+from gcn_export.lowering.fused import attention, degrees, features, reductions, rows
 from gcn_export.lowering.fused.finishing import FINISHING
 from gcn_export.lowering.fused.formulas import lower_formula
 from gcn_export.lowering.fused.groups import (
@@ -41,6 +41,7 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     attention.lower_attention.apply(graph, groups=groups)
     for lower in (reductions.lower_extreme, reductions.lower_to_kernel):
         lower.apply(graph, groups=groups, varying=downstream(graph, graph.inputs))
+    degrees.lower_loop_weights.apply(graph, varying=downstream(graph, graph.inputs))
     attention.lower_dot_products.apply(graph)
     attention.sum_heads_by_product.apply(graph)
     graph.sort()
@@ -54,6 +55,8 @@ def with_steps(aggregates: ir.Model, contract: Contract) -> ir.Model | None:
     eliminate_common_subexpressions(model)
     while any(rule.apply(graph) for rule in FINISHING):
         pass
+    degrees.carry_weights.apply(graph, of_the_graph=_describing_the_graph(contract))
+    degrees.lower_arithmetic.apply(graph)
     view_row.apply(graph)
     return model
 

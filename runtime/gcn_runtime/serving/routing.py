@@ -77,7 +77,7 @@ class Router:
 
     def expect_one_call(self) -> None:
         """Under "auto", start the fused engine only for an input that pays for that at once."""
-        self._least_numbers = WORTH_STARTING_FOR
+        self._least_numbers = WORTH_STARTING_FOR * self._is_auto
 
     def obstacle(self) -> str:
         """Why the fused engine gets no input, if that is so. Finding out does not start it."""
@@ -106,10 +106,10 @@ class Router:
 
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
-        is_too_small = self._is_auto and (sizes.is_small or sizes.numbers < self._least_numbers)
-        if not (is_too_small or self._obstacle):
+        if sizes.numbers >= self._least_numbers and not self._obstacle:
             try:
-                return self._run_fused(given, feeds, sizes)
+                outputs, self.last_engine = self._run_fused(given, feeds, sizes), "fused"
+                return outputs
             except (Unfit, InputError):
                 pass  # The usual checks name the fault, or the operators can take the input.
             except ModelFileError as error:
@@ -119,7 +119,11 @@ class Router:
         return self._operators.run(self._sorter.sorted(feeds) if self._has_tiles else feeds)
 
     def _run_fused(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> list[Array]:
-        if (fused := self.fused()) is None:
+        if (fused := self._fused or self.fused()) is None:
+            raise Unfit
+        if sizes.is_small and fused.has_tapes:
+            return fused.run_small(self._intake.checked(given, feeds, sizes, fused.checked))
+        if sizes.is_small and self._is_auto:
             raise Unfit
         graph = given.graph if type(given) is Bound else None
         kept = None if graph is None else graph.prepared.get(fused)
@@ -131,8 +135,7 @@ class Router:
             values = (
                 fused.prepare(feeds) if graph is None else _kept_with(graph, fused, feeds, sizes)
             )
-        outputs, self.last_engine = fused.run(feeds, values), "fused"
-        return outputs
+        return fused.run(feeds, values)
 
     @contextmanager
     def _noting_obstacles(self) -> Iterator[None]:

@@ -10,7 +10,18 @@ from gcn_runtime.engines.fused import require
 from gcn_runtime.engines.fused.blocks import Rows
 from gcn_runtime.engines.fused.compiling import Ids, Longs, Matrix, NewMatrix, kernel
 from gcn_runtime.engines.fused.grouping import AHEAD, Edges, by_position
-from gcn_runtime.engines.fused.lanes import LINE, combine, load, prefetch, splat, store, total
+from gcn_runtime.engines.fused.lanes import (
+    LINE,
+    combine,
+    exp,
+    load,
+    load_some,
+    prefetch,
+    splat,
+    store,
+    store_some,
+    total,
+)
 from gcn_runtime.engines.fused.reducing import PerEdge
 
 MOST_LANES = 8
@@ -40,26 +51,29 @@ class Softmax(PerEdge):
             np.ascontiguousarray(scores[:0] if each is None else each).reshape(-1, self.widest)
             for each in (scores, of_target)
         )
-        self._sources, self._epsilon, self._slope = listed.sources, epsilon, slope
-        self._lanes = math.gcd(self.widest, MOST_LANES)
+        self._sources, self.numbers = listed.sources, (slope, epsilon)
+        self.kernel = softmax_kernel(math.gcd(self.widest, MOST_LANES))
 
     def of(self, start: int, stop: int) -> Array:
         begins = self.edges.begins[start : stop + 1]
         out = np.empty((begins[-1] - begins[0], self.widest), np.float32)
         sources, of_target = self._sources[begins[0] :], self._of_target[start:stop]
-        _score(self._lanes)(begins, sources, self._scores, of_target, self._slope, out)
-        with np.errstate(all="ignore"):
-            np.exp(out, out=out)  # numpy's is vectorised, and Numba's is not.
-        _normalise(self._lanes)(begins, self._epsilon, out)
+        self.kernel(begins, sources, self._scores, of_target, *self.numbers, out)
         return out
 
 
 @kernel
-def _score(lanes: int) -> Any:
+def softmax_kernel(lanes: int) -> Any:
     def run(
-        begins: Ids, sources: Ids, scores: Matrix, of_target: Matrix, slope: float, out: NewMatrix
+        begins: Ids,
+        sources: Ids,
+        scores: Matrix,
+        of_target: Matrix,
+        slope: float,
+        epsilon: float,
+        out: NewMatrix,
     ) -> None:
-        """Each edge's score less the highest of its row."""
+        """`out` has no gaps between its rows."""
         for row in range(len(begins) - 1):
             first, end = np.uint64(begins[row] - begins[0]), np.uint64(begins[row + 1] - begins[0])
             for head in range(0, out.shape[1], lanes):
@@ -73,13 +87,9 @@ def _score(lanes: int) -> Any:
                     store(out, edge, head, score)
                 for edge in range(first, end):
                     store(out, edge, head, load(out, edge, head, lanes) - highest)
-
-    return run
-
-
-@kernel
-def _normalise(lanes: int) -> Any:
-    def run(begins: Ids, epsilon: float, out: NewMatrix) -> None:
+        for at in range(0, out.size, LINE):  # Across edges, since there may be only one head.
+            present = min(out.size - at, LINE)
+            store_some(out, 0, at, exp(load_some(out, 0, at, LINE, present)), present)
         for row in range(len(begins) - 1):
             first, end = np.uint64(begins[row] - begins[0]), np.uint64(begins[row + 1] - begins[0])
             for head in range(0, out.shape[1], lanes):

@@ -1,8 +1,7 @@
 """Running a plan. Each step runs as seldom as it can: once, once for a graph, or on each call."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -10,62 +9,20 @@ import onnx
 from onnx import helper, numpy_helper
 
 from gcn_runtime.contract import Array
-from gcn_runtime.engines.failures import run_failure
-from gcn_runtime.engines.fused import (
-    attention,
-    features,
-    formulas,
-    grouping,
-    linear,
-    lists,
-    reducing,
-    stages,
-)
-from gcn_runtime.engines.fused.blocks import Rows
+from gcn_runtime.engines.fused import stages
 from gcn_runtime.engines.fused.plan import CHECKED, OF_THE_GRAPH, opened
-from gcn_runtime.errors import OutOfMemoryError
+from gcn_runtime.engines.fused.steps import OPERATIONS, Step, Values, freeing, run_steps
+from gcn_runtime.engines.fused.tapes.merging import merged
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    "Stage": lambda *values, stage: stage(*values),
-    "Shape": lists.shape,
-    "Row": lists.row,
-    "Compress": lists.compress,
-    "Coalesce": lists.coalesce,
-    "TopK": lists.top_k,
-    "Group": grouping.group,
-    "ByPosition": grouping.by_position,
-    "AtSources": grouping.at_sources,
-    "Degrees": grouping.degrees,
-    "Messages": stages.Messages,
-    "Formula": formulas.Formula,
-    "EdgeSoftmax": attention.Softmax,
-    "Dots": attention.Dots,
-    "Reduce": reducing.Reduction,
-    "Entries": features.entries,
-    "RowSums": features.row_sums,
-    "ScaleRows": features.scale_rows,
-    "Product": features.Product,
-    "Weight": linear.Weight,
-    "Linear": linear.Linear,
-    "View": lists.view,
-}
 _MAY_SHARE = ("Row", "View", "Compress", "Coalesce")  # Their results can be views of inputs.
-
-Values = dict[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    run: Callable[..., Any]
-    inputs: list[str]
-    outputs: list[str]
-    in_blocks: bool
-    """Whether its one reader takes the rows block by block, so that they never all exist."""
-    frees: Collection[str] = ()
 
 
 class FusedEngine:
-    """Runs the plan of a file. `of_the_graph` and `checked` name inputs, as `plan.py` says."""
+    """Runs the plan of a file. `of_the_graph` and `checked` name inputs, as `plan.py` says.
+
+    Attributes:
+        has_tapes: Whether `run_small` can be used.
+    """
 
     def __init__(self, model: bytes, threads: int) -> None:
         (file, plan), self._threads = opened(model), threads
@@ -78,48 +35,35 @@ class FusedEngine:
         for node in plan.graph.node:
             step = self._step(node, plan, constants)
             if not (varying := {*node.input} - constants.keys()):
-                self._run([step], constants)
+                run_steps([step], constants, threads)
             elif varying <= (inputs if node.op_type == "Shape" else set()) | settled:
                 for_graph.append(step)
                 settled.update(node.output)
             else:
                 for_call.append(step)
-        self._for_call, read_on_call = _freeing(for_call, {*self._outputs})
-        self._for_graph, read = _freeing(for_graph, read_on_call | inputs)
+        self._for_call, read_on_call = freeing(for_call, {*self._outputs})
+        self._for_graph, read = freeing(for_graph, read_on_call | inputs)
         self._constants = {name: value for name, value in constants.items() if name in read}
-        shared = {
-            name for node in plan.graph.node if node.op_type in _MAY_SHARE for name in node.output
-        }
-        self._fresh = {name for step in for_call for name in step.outputs} - shared
+        self._fresh = {n for step in for_call if step.kind not in _MAY_SHARE for n in step.outputs}
         self._kept = read_on_call & settled - inputs
+        self._with_tapes = merged(for_graph + for_call, self._outputs, self._constants)
+        self.has_tapes = bool(self._with_tapes)
 
     def prepare(self, feeds: Mapping[str, Any]) -> Values:
         """What `run` needs that depends only on the graph and the other inputs' shapes."""
-        values = self._run(self._for_graph, {**self._constants, **feeds})
+        values = run_steps(self._for_graph, {**self._constants, **feeds}, self._threads)
         return {name: values[name] for name in self._kept}
 
     def run(self, feeds: Mapping[str, Any], prepared: Values) -> list[Array]:
-        values = self._run(self._for_call, {**self._constants, **feeds, **prepared})
-        return [values[n] if n in self._fresh else values[n].copy() for n in self._outputs]
+        return self._results(self._for_call, {**self._constants, **feeds, **prepared})
 
-    def _run(self, steps: list[Step], values: Values) -> Values:
-        for step in steps:
-            try:
-                result = step.run(*[values[name] for name in step.inputs])
-                if isinstance(result, Rows) and not step.in_blocks:
-                    result = result.whole(self._threads)
-            except OutOfMemoryError:
-                raise
-            except MemoryError as error:
-                raise run_failure(error, "cpu") from None
-            if type(result) is list:
-                values.update(zip(step.outputs, result, strict=True))
-            else:
-                values[step.outputs[0]] = result
-            del result
-            for name in step.frees:
-                del values[name]
-        return values
+    def run_small(self, feeds: Mapping[str, Any]) -> list[Array]:
+        """The same with little work in Python, but on one thread, and holding every value whole."""
+        return self._results(self._with_tapes, {**self._constants, **feeds})
+
+    def _results(self, steps: list[Step], values: Values) -> list[Array]:
+        run_steps(steps, values, self._threads)
+        return [values[n] if n in self._fresh else values[n].copy() for n in self._outputs]
 
     def _step(self, node: onnx.NodeProto, plan: onnx.ModelProto, constants: Values) -> Step:
         options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
@@ -131,7 +75,7 @@ class FusedEngine:
             body = options.pop("body")
             options["stage"] = stages.Stage(body, names, constants, plan, self._threads, **sizes)
         run = partial(OPERATIONS[node.op_type], **options)
-        return Step(run, list(node.input), list(node.output), in_blocks)
+        return Step(node.op_type, options, run, list(node.input), list(node.output), in_blocks)
 
 
 def _constants(file: onnx.ModelProto, plan: onnx.ModelProto) -> Values:
@@ -140,12 +84,3 @@ def _constants(file: onnx.ModelProto, plan: onnx.ModelProto) -> Values:
     tensors |= {tensor.name: tensor for tensor in plan.graph.initializer}
     arrays = {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
     return {**arrays, "": None}  # An optional input that is left out has no name.
-
-
-def _freeing(steps: list[Step], wanted: set[str]) -> tuple[list[Step], set[str]]:
-    """The steps, each letting go of what it is the last to read, and all that is read."""
-    freeing, read = [], set(wanted)
-    for step in reversed(steps):
-        freeing.append(replace(step, frees={*step.inputs} - read))
-        read.update(step.inputs)
-    return freeing[::-1], read

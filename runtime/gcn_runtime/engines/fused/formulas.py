@@ -15,17 +15,15 @@ from numba.extending import register_jitable
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import require
 from gcn_runtime.engines.fused.blocks import NO_MATRIX
-from gcn_runtime.engines.fused.compiling import Matrix, NewMatrix, kernel
+from gcn_runtime.engines.fused.compiling import Matrix, NewMatrix, Numbers, kernel
 from gcn_runtime.engines.fused.grouping import Edges
 from gcn_runtime.engines.fused.lanes import (
     LINE,
     at_least,
-    combine,
+    exp,
     like,
     load,
-    power_of_two,
     prefetch,
-    rounded,
     splat,
     spread,
     store,
@@ -38,7 +36,6 @@ LANES = 8
 TILE_FLOATS = 1024
 
 Tables = Annotated[tuple[Array, ...], types.UniTuple(get_args(Matrix)[1], MOST_TABLES)]
-Numbers = Annotated[Array, types.Array(types.int64, 2, "C", readonly=True)]
 Registers = Annotated[Array, types.float32[:, ::1]]
 
 
@@ -161,17 +158,4 @@ def _apply(kind: int, u: Any, v: Any) -> Any:
         return like(u, -1.0) * u
     if kind == RECIPROCAL:
         return like(u, 1.0) / u
-    return at_least(like(u, 0.0), u) if kind == RELU else _exp(u)
-
-
-@register_jitable(forceinline=True)
-def _exp(x: Any) -> Any:
-    """`2**n * exp(rest)`, by a Taylor series. `n` comes in halves, to reach subnormal results."""
-    x = combine("min", at_least(like(x, -104.0), x), like(x, 89.0))
-    n = rounded(x * like(x, 1 / math.log(2)))
-    rest = x - n * like(x, 0.693359375) - n * like(x, math.log(2) - 0.693359375)
-    series = like(x, 1 / 5040)
-    for term in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        series = series * rest + like(x, term)
-    half = rounded(n * like(x, 0.5))
-    return series * power_of_two(half) * power_of_two(n - half)
+    return at_least(like(u, 0.0), u) if kind == RELU else exp(u)

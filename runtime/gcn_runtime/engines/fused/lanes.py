@@ -4,13 +4,21 @@
 `+`, `-`, `*` and `/`. A matrix that is loaded from or stored to must have adjacent columns.
 """
 
+import math
 import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 LINE = 16  # The floats in a cache line.
@@ -228,6 +236,19 @@ def combine(_: Any, reduce: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.or_(beats, builder.fcmp_unordered("uno", b, b)), b, a)
 
     return a(reduce, a, a), emit
+
+
+@register_jitable(forceinline=True)
+def exp(x: Any) -> Any:
+    """`2**n * exp(rest)`, by a Taylor series. `n` comes in halves, to reach subnormal results."""
+    x = combine("min", at_least(like(x, -104.0), x), like(x, 89.0))
+    n = rounded(x * like(x, 1 / math.log(2)))
+    rest = x - n * like(x, 0.693359375) - n * like(x, math.log(2) - 0.693359375)
+    series = like(x, 1 / 5040)
+    for term in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = series * rest + like(x, term)
+    half = rounded(n * like(x, 0.5))
+    return series * power_of_two(half) * power_of_two(n - half)
 
 
 def _define(symbol: Any, instruction: str) -> None:

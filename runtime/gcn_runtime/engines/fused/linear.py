@@ -74,7 +74,10 @@ class Linear(Rows):
     def fill(self, start: int, out: Array) -> None:
         weight, addend = self._weight, self._addend
         require(0 <= start <= len(self) - len(out) and out.shape[1] == weight.width)
-        multiply, step = _multiply(weight.lanes), rows_in_block(max(weight.depth, weight.width))
+        multiply, step = (
+            product_kernel(weight.lanes),
+            rows_in_block(max(weight.depth, weight.width)),
+        )
         for first in range(0, len(out), step):
             part = out[first : first + step]
             rows = slice(start + first, start + first + len(part))
@@ -84,7 +87,7 @@ class Linear(Rows):
 
 
 @kernel
-def _multiply(lanes: int) -> Any:
+def product_kernel(lanes: int) -> Any:
     most_depth = PANEL_FLOATS // lanes
 
     def run(

@@ -15,7 +15,8 @@ from google.protobuf.message import DecodeError
 from gcn_runtime.contract import PLAN_KEY
 from gcn_runtime.engines.fused import Unfit
 
-VERSION = 1
+VERSION = 2
+"""It rises with each new kind of step, which earlier releases cannot run."""
 DOMAIN = "gcn_runtime"
 
 # Keys of the plan's own metadata. Each is a list of inputs, in JSON.
@@ -27,6 +28,8 @@ CHECKED = "checked"
 INSTRUCTIONS = ("Gather", "MatMul", "Add", "Sub", "Mul", "Div", "Neg", "Reciprocal", "Relu", "Exp")
 """What a `Formula` step can compute. It names each by its place here."""
 MOST_TABLES = 8
+ARITHMETIC = ("Add", "Mul", "Div", "Max", "Sqrt", "Reciprocal", "ZeroIfEqual")
+"""The kinds of an `Arithmetic` step."""
 
 
 def attach(file: onnx.ModelProto, plan: onnx.ModelProto) -> None:
@@ -43,7 +46,7 @@ def opened(model: bytes) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     text = next(entry.value for entry in file.metadata_props if entry.key == PLAN_KEY)
     version, _, rest = text.partition(":")
     seal, _, packed = rest.partition(":")
-    if version != str(VERSION):
+    if version not in map(str, range(1, VERSION + 1)):
         raise Unfit("the file's plan is damaged, or from a later release")
     if seal != _seal(file, packed):
         raise Unfit("the file was changed after its export, so its plan may be stale")

@@ -87,15 +87,16 @@ class Reduction(Rows):
         require(bias is None or bias.size == width)
         require(addend is None or addend.shape == self.shape)
         self._edges, self._x, self._weights = edges, x, weights
-        self._span, lanes = _span_and_lanes(width // heads)
-        self._kernel = _reduce(reduce, lanes)
+        self.span, lanes = _span_and_lanes(width // heads)
+        self.kernel = reducing_kernel(reduce, lanes)
+        self.if_empty = 0.0 if zero_if_empty else NEUTRAL[reduce]
         self._finish = (
             _for_rows(own, rows),
             _for_rows(scale, rows),
             NO_MATRIX if bias is None else np.ascontiguousarray(bias).reshape(1, width),
             NO_MATRIX if addend is None else np.ascontiguousarray(addend).reshape(rows, width),
             relu,
-            0.0 if zero_if_empty else NEUTRAL[reduce],
+            self.if_empty,
         )
 
     def fill(self, start: int, out: Array) -> None:
@@ -113,7 +114,7 @@ class Reduction(Rows):
             else:
                 weights = NO_MATRIX if weights is None else weights[edge:]
             part = out[first - start : stop - start]
-            self._kernel(begins, sources, weights, x, self._span, first, *self._finish, part)
+            self.kernel(begins, sources, weights, x, self.span, first, *self._finish, part)
 
     def _runs(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Runs of rows with so few edges that what is computed for those stays in the cache."""
@@ -135,11 +136,11 @@ def _for_rows(factor: Array | None, rows: int) -> Array:
     if factor is None:
         return NO_VECTOR
     require(factor.ndim <= 1 and factor.size in (1, rows))
-    return np.ascontiguousarray(factor) if factor.size == rows else np.full(rows, factor)
+    return factor.ravel()
 
 
 @kernel
-def _reduce(reduce: str, lanes: int) -> Any:
+def reducing_kernel(reduce: str, lanes: int) -> Any:
     neutral = NEUTRAL[reduce]
 
     def run(
@@ -178,10 +179,10 @@ def _reduce(reduce: str, lanes: int) -> Any:
                         d = combine(reduce, d, w * load(x, sources[edge], right, lanes))
                     a, b = combine(reduce, a, c), combine(reduce, b, d)
                 if len(own):
-                    w = splat(own[i], lanes)
+                    w = splat(own[min(i, np.uint64(len(own) - 1))], lanes)
                     a, b = a + w * load(x, i, left, lanes), b + w * load(x, i, right, lanes)
                 if len(scale):
-                    w = splat(scale[i], lanes)
+                    w = splat(scale[min(i, np.uint64(len(scale) - 1))], lanes)
                     a, b = w * a, w * b
                 if len(bias):
                     a, b = a + load(bias, 0, left, lanes), b + load(bias, 0, right, lanes)
