@@ -71,6 +71,7 @@ class Router:
         self._obstacle = _obstacle(operators, engine)
         self._has_tiles = not isinstance(operators, RoutedEngine)
         self._is_auto = engine == "auto"
+        self._leaves_small = self._is_auto and intake.contract.fixed_graph
         self._seal_is_checked = False
         self._least_numbers = 0
         self.last_engine = "onnx"
@@ -106,7 +107,8 @@ class Router:
 
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
-        if sizes.numbers >= self._least_numbers and not self._obstacle:
+        is_left_out = sizes.numbers < self._least_numbers or (sizes.is_small and self._leaves_small)
+        if not (is_left_out or self._obstacle):
             try:
                 outputs, self.last_engine = self._run_fused(given, feeds, sizes), "fused"
                 return outputs

@@ -1,7 +1,8 @@
 """The kernel that runs a tape.
 
-It keeps a list of tables, which are matrices of floats, and a list of grouped edges. A vector is a
-table of one column, and table 0 stands for an input that is left out. Each line adds to a list:
+It keeps *tables*, which are matrices of floats, *lists* of whole numbers, and *groups* of edges.
+A vector is a table of one column, and table 0 stands for an input that is left out. Each line
+makes one more of these, from earlier ones that it names by their numbers:
 
     [what it is, its kernel's address, the width of its table, *operands]
 
@@ -25,7 +26,7 @@ MOST_INPUTS, LINE_LENGTH = 6, 13
 
 
 class Line(IntEnum):
-    INPUT, CONSTANT, EDGES, BY_POSITION, COPY, RESULT = range(6)
+    INPUT, CONSTANT, ROW, LENGTH, BY_POSITION, RESULT = range(6)
     GROUP, LOOP_WEIGHTS, AT_SOURCES, DEGREES, ARITHMETIC, SOFTMAX, REDUCE, LINEAR = range(6, 14)
 
 
@@ -48,35 +49,27 @@ def player() -> Any:
     def run(lines: Numbers, floats: FloatInputs, ids: IdInputs) -> Results:
         """Returns no results if an id or a length does not fit."""
         none = np.zeros(1, np.uint32)
-        tables, groups = [np.empty((0, 0), np.float32)], [(none, none, none, 0)]
+        tables, lists, groups = [np.empty((0, 0), np.float32)], [ids[0]], [(none, none, none, 0)]
         results = tables[:0]
         for line in lines:
-            kind, width, a, b = line[0], line[2], line[3], line[4]
+            kind, width, a, b, c = line[0], line[2], line[3], line[4], line[5]
             fits = True
             if kind == Line.INPUT:
-                shape = len(floats[a]) // width, width
-                tables.append(carray(_pointer(floats[a].ctypes.data), shape, np.float32))
+                tables.append(_table_at(floats[a].ctypes.data, len(floats[a]) // width, width))
             elif kind == Line.CONSTANT:
-                tables.append(carray(_pointer(a), (b, width), np.float32))
-            elif kind == Line.EDGES:
-                begins = _ids_at(a, line[6] + 1)
-                groups.append(
-                    (
-                        begins,
-                        _ids_at(b, begins[-1] + AHEAD),
-                        _ids_at(line[5], begins[-1] + AHEAD),
-                        line[7],
-                    )
-                )
+                tables.append(_table_at(a, b, width))
+            elif kind == Line.ROW:
+                length = len(ids[a]) // c
+                lists.append(ids[a][b * length : (b + 1) * length])
+            elif kind == Line.LENGTH:
+                lists.append(np.full(1, len(tables[a])))
             elif kind == Line.BY_POSITION:
                 begins, _, positions, _ = groups[a]
                 groups.append((begins, positions, positions, np.int64(begins[-1])))
-            elif kind == Line.COPY:
-                tables.append(tables[a].copy())
             elif kind == Line.RESULT:
                 results.append(tables[a])
             elif kind in (Line.GROUP, Line.LOOP_WEIGHTS):
-                fits = _on_listed_edges(line, tables, groups, ids[a], ids[b], ids[line[5]])
+                fits = _on_listed_edges(line, tables, groups, lists[a], lists[b], lists[c])
             elif kind == Line.ARITHMETIC:
                 fits = _arithmetic(line, tables)
             elif kind == Line.LINEAR:
@@ -93,7 +86,7 @@ def player() -> Any:
 @register_jitable
 def _on_listed_edges(
     line: Array, tables: list[Array], groups: Any, target: Array, source: Array, rows: Array
-) -> bool:
+) -> Any:
     count, weights = len(target), tables[line[6]].ravel()
     if len(rows) != 1 or not 0 <= rows[0] < END_OF_IDS - count:
         return False
@@ -107,21 +100,8 @@ def _on_listed_edges(
     begins, carried = np.zeros(rows[0] + 1, np.uint32), _added(tables, len(weights), 1)
     sources = np.empty(count + (len(begins) - 1) * add_loops + AHEAD, np.uint32)
     positions = np.empty(len(sources), np.uint32)
-    reach = _call_group(
-        line[1],
-        (
-            target,
-            source,
-            weights,
-            square,
-            drop_loops,
-            add_loops,
-            begins,
-            sources,
-            positions,
-            carried.ravel(),
-        ),
-    )
+    given = target, source, weights, square, drop_loops, add_loops
+    reach = _call_group(line[1], (*given, begins, sources, positions, carried.ravel()))
     groups.append((begins, sources, positions, reach))
     tables[-1] = carried[: begins[-1]]
     return reach >= 0
@@ -145,31 +125,20 @@ def _on_grouped_edges(line: Array, tables: list[Array], group: Any) -> bool:
         slope, epsilon = tables[line[6]][0, 0], tables[line[7]][0, 0]
         _call_softmax(address, (begins, sources, x, second, slope, epsilon, out))
     else:
-        for factor in line[6:8]:
+        own, scale, bias, addend, if_empty, span, relu = line[6:]
+        for factor in (own, scale):
             if not (_has_rows(tables, factor, rows) or len(tables[factor]) == 1):
                 return False
-        if (line[6] and len(x) < rows) or not _has_terms(tables, line[8], line[9], out):
+        if (own and len(x) < rows) or not _has_terms(tables, bias, addend, out):
             return False
-        own, scale, bias = (
-            tables[line[6]].ravel(),
-            tables[line[7]].ravel(),
-            _as_row(tables[line[8]]),
-        )
-        addend, if_empty, span, relu = (
-            tables[line[9]],
-            tables[line[10]][0, 0],
-            line[11],
-            line[12] != 0,
-        )
-        _call_reduce(
-            address,
-            (begins, sources, second, x, span, 0, own, scale, bias, addend, relu, if_empty, out),
-        )
+        given = begins, sources, second, x, span, 0, tables[own].ravel(), tables[scale].ravel()
+        finish = _as_row(tables[bias]), tables[addend], relu != 0, tables[if_empty][0, 0]
+        _call_reduce(address, (*given, *finish, out))
     return True
 
 
 @register_jitable
-def _arithmetic(line: Array, tables: list[Array]) -> bool:
+def _arithmetic(line: Array, tables: list[Array]) -> Any:
     a, b = tables[line[4]].ravel(), tables[line[5]].ravel()
     out = _added(tables, len(b) if len(a) == 1 else len(a), 1)
     return _call_arithmetic(line[1], (line[3], a, b, out.ravel()))
@@ -207,8 +176,8 @@ def _as_row(table: Array) -> Array:
 
 
 @register_jitable
-def _ids_at(address: int, count: int) -> Any:
-    return carray(_pointer(address), count, np.uint32)
+def _table_at(address: int, rows: int, width: int) -> Any:
+    return carray(_pointer(address), (rows, width), np.float32)
 
 
 @intrinsic

@@ -1,6 +1,7 @@
 """Writing steps as the lines that `player` describes."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,16 @@ from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import factors, grouping, linear, require
 from gcn_runtime.engines.fused.blocks import Rows
 from gcn_runtime.engines.fused.compiling import address_of
-from gcn_runtime.engines.fused.grouping import Edges
 from gcn_runtime.engines.fused.plan import ARITHMETIC
 from gcn_runtime.engines.fused.steps import Step, Values
-from gcn_runtime.engines.fused.tapes.player import LINE_LENGTH, Line
-
-KINDS = {
-    *("Group", "ByPosition", "Carried", "LoopWeights", "AtSources", "Degrees", "Arithmetic"),
-    *("EdgeSoftmax", "Reduce", "Linear", "View"),
-}
-_GROUP_OPTIONS = ("square", "drop_loops", "add_loops")
+from gcn_runtime.engines.fused.tapes.player import LINE_LENGTH, MOST_INPUTS, Line
 
 
 class Program:
     """Runs the steps once in the usual way, which checks every width and chooses every kernel.
 
     Attributes:
-        lines: What the player runs.
+        lines: What the player runs, given `floats` and `ids` at the ends of its tuples.
         shapes: That of each result, with -1 for its rows.
     """
 
@@ -37,13 +31,14 @@ class Program:
         ids: list[str],
         results: list[str],
     ) -> None:
-        self._values, self._ids = values, ids
+        self._values = values
+        self._ids = {name: place for place, name in enumerate(ids, MOST_INPUTS - len(ids))}
         self._lines: list[list[int]] = []
         self._held: list[Array] = []  # Lines hold their addresses.
-        self._tables, self._groups = {"": 0}, {}
-        self._table_count = self._group_count = 0
-        for number, name in enumerate(floats):
-            self._tables[name] = self._table(Line.INPUT, 0, _width(values[name].shape), number)
+        self._tables, self._lists, self._groups = {"": 0}, {}, {}
+        self._counts: Counter[str] = Counter()
+        for place, name in enumerate(floats, MOST_INPUTS - len(floats)):
+            self._tables[name] = self._table(Line.INPUT, None, _width(values[name].shape), place)
         for step in steps:
             result = step.run(*[values[name] for name in step.inputs])
             self._write(step, result)
@@ -54,95 +49,82 @@ class Program:
         del self._values
 
     def _write(self, step: Step, result: Any) -> None:
-        (name,), options = step.outputs, step.options
+        name, source = step.outputs[0], step.inputs[0]
+        match step.kind:
+            case "Row":
+                rows = len(self._values[source])
+                operands = self._ids[source], step.options["number"] % rows, rows
+                self._lists[name] = self._added("lists", Line.ROW, *operands)
+            case "Shape":
+                self._lists[name] = self._added("lists", Line.LENGTH, self._table_of(source))
+            case "ByPosition":
+                self._groups[name] = self._added("groups", Line.BY_POSITION, self._groups[source])
+            case "Carried":
+                self._tables[name] = self._tables[source]
+            case _:
+                self._tables[name] = self._table(*self._call(step, result))
+        if step.kind == "Group":  # Its table holds the weights that it carries.
+            self._counts["groups"] += 1
+            self._groups[name] = self._counts["groups"]
+
+    def _call(self, step: Step, result: Any) -> tuple[Any, ...]:
+        """A line, its kernel, the width of its table, and its operands."""
         a, b, c, d, *_ = inputs = step.inputs + [""] * 6
-        table, edges = self._table_of, self._edges_of
+        table, edges, options = self._table_of, self._groups.get(a), Counter(step.options)
         match step.kind:
             case "Group":
-                flags = [options.get(each, 0) for each in _GROUP_OPTIONS]
-                operands = *map(self._ids.index, (a, b, c)), table(d), *flags
-                made = self._table(Line.GROUP, grouping.grouping_kernel(), 1, *operands)
-                self._groups[name] = self._next_group()
-            case "ByPosition":
-                self._groups[name] = self._by_position(edges(a))
-                return
-            case "Carried":
-                made = table(a)
+                listed = *map(self._list_of, (a, b, c)), table(d)
+                flags = options["square"], options["drop_loops"], options["add_loops"]
+                return Line.GROUP, grouping.grouping_kernel(), 1, *listed, *flags
             case "LoopWeights":
-                operands = (
-                    *map(self._ids.index, (a, b, c)),
-                    table(d),
-                    self._number(options.get("fill", 0)),
-                )
-                made = self._table(Line.LOOP_WEIGHTS, grouping.loop_kernel(), 1, *operands)
+                listed, fill = (*map(self._list_of, (a, b, c)), table(d)), options["fill"]
+                return Line.LOOP_WEIGHTS, grouping.loop_kernel(), 1, *listed, self._number(fill)
             case "AtSources":
-                operands = edges(a), table(b), table(c)
-                made = self._table(Line.AT_SOURCES, grouping.taking_kernel(), 1, *operands)
+                return Line.AT_SOURCES, grouping.taking_kernel(), 1, edges, table(b), table(c)
             case "Degrees":
-                made = self._table(Line.DEGREES, grouping.degree_kernel(), 1, edges(a), table(b))
+                return Line.DEGREES, grouping.degree_kernel(), 1, edges, table(b)
             case "Arithmetic":
-                operands = ARITHMETIC.index(options["kind"]), table(a), table(b)
-                made = self._table(Line.ARITHMETIC, factors.arithmetic_kernel(), 1, *operands)
+                kind = ARITHMETIC.index(step.options["kind"])
+                return Line.ARITHMETIC, factors.arithmetic_kernel(), 1, kind, table(a), table(b)
             case "EdgeSoftmax":
-                listed = edges(a) if c else self._by_position(edges(a))
-                operands = listed, table(b), table(c), *map(self._number, result.numbers)
-                made = self._table(Line.SOFTMAX, result.kernel, result.widest, *operands)
+                edges = edges if c else self._added("groups", Line.BY_POSITION, self._groups[a])
+                scores = table(b), table(c), *map(self._number, result.numbers)
+                return Line.SOFTMAX, result.kernel, result.widest, edges, *scores
             case "Reduce":
-                finish = self._number(result.if_empty), result.span, options.get("relu", 0)
-                operands = edges(a), *map(table, inputs[1:7]), *finish
-                made = self._table(Line.REDUCE, result.kernel, _width(result.shape), *operands)
-            case "Linear":
-                weight = self._values[b]
-                kernel, panels = linear.product_kernel(weight.lanes), self._constant(weight.panels)
-                operands = table(a), panels, table(c), table(d), options.get("relu", 0)
-                made = self._table(Line.LINEAR, kernel, weight.width, *operands)
-            case "View":
-                made = self._table(Line.COPY, 0, 0, table(a))
-        self._tables[name] = made
+                tables = *map(table, inputs[1:7]), self._number(result.if_empty)
+                width, relu = _width(result.shape), options["relu"]
+                return Line.REDUCE, result.kernel, width, edges, *tables, result.span, relu
+        weight = self._values[b]
+        operands = table(a), self._constant(weight.panels), table(c), table(d), options["relu"]
+        return Line.LINEAR, linear.product_kernel(weight.lanes), weight.width, *operands
+
+    def _added(
+        self, to: str, line: Line, *operands: int, kernel: Any = None, width: int = 0
+    ) -> int:
+        """Add a line, and return the number that its result has in the player's list."""
+        self._lines.append([line, address_of(kernel) if kernel else 0, width, *operands])
+        self._counts[to] += 1
+        return self._counts[to]
 
     def _table(self, line: Line, kernel: Any, width: int, *operands: int) -> int:
-        """Add a line that makes a table, and return that table's number."""
-        self._lines.append([line, kernel and address_of(kernel), width, *operands])
-        self._table_count += 1
-        return self._table_count
-
-    def _next_group(self) -> int:
-        self._group_count += 1
-        return self._group_count
+        return self._added("tables", line, *operands, kernel=kernel, width=width)
 
     def _table_of(self, name: str) -> int:
         if name not in self._tables:
             self._tables[name] = self._constant(self._values[name])
         return self._tables[name]
 
-    def _edges_of(self, name: str) -> int:
-        if name not in self._groups:
-            edges: Edges = self._values[name]
-            lists = (
-                edges.begins,
-                edges.sources,
-                edges.sources if edges.positions is None else edges.positions,
-            )
-            self._lines.append(
-                [Line.EDGES, 0, 0, *map(self._address, lists), edges.rows, edges.reach]
-            )
-            self._groups[name] = self._next_group()
-        return self._groups[name]
-
-    def _by_position(self, group: int) -> int:
-        self._lines.append([Line.BY_POSITION, 0, 0, group])
-        return self._next_group()
+    def _list_of(self, name: str) -> int:
+        if name not in self._lists:
+            self._lists[name] = self._added("lists", Line.ROW, self._ids[name], 0, 1)
+        return self._lists[name]
 
     def _number(self, number: float) -> int:
         return self._constant(np.array([number], np.float32))
 
     def _constant(self, array: Array) -> int:
-        array = np.ascontiguousarray(array, np.float32)
-        return self._table(Line.CONSTANT, 0, _width(array.shape), self._address(array), len(array))
-
-    def _address(self, array: Array) -> int:
-        self._held.append(array)
-        return int(array.ctypes.data)
+        self._held.append(array := np.ascontiguousarray(array, np.float32))
+        return self._table(Line.CONSTANT, None, _width(array.shape), array.ctypes.data, len(array))
 
 
 def _width(shape: tuple[int, ...]) -> int:
