@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -76,8 +77,8 @@ class FileUnderTest:
             return  # It may refuse, as it does weights that make a degree negative.
         whole = outputs_in(session(**feeds))
         yield "through gcn_runtime", self.matching.outputs(whole)
-        if self._fused is not None:
-            yield Check.FUSED, self.matching.outputs(outputs_in(self._fused(**feeds)))
+        for fused in self._fused:
+            yield Check.FUSED, self.matching.outputs(outputs_in(fused(**feeds)))
         if session.contract.reach is not None:
             yield Check.QUERIED, self.matching.outputs(self._queried(feeds, whole, case.nodes or 1))
         if session.contract.packable and not case.repeated and self._companions:
@@ -142,12 +143,15 @@ class FileUnderTest:
         return Session(self.path.read_bytes(), device=self._device, threads=1, engine="onnx")
 
     @cached_property
-    def _fused(self) -> Session | None:
-        """Whatever the size of a case, if the file has a plan that can run here."""
+    def _fused(self) -> list[Session]:
+        """For cases of any size, with and without tapes, if the file's plan can run here."""
         if self.device != "cpu" or PLAN_KEY not in self.engine.metadata or not find_spec("numba"):
-            return None
-        session = Session(self.path.read_bytes(), threads=THREADS, engine="fused")
-        return session if session.engine_name == "fused" else None
+            return []
+        usual = Session(self.path.read_bytes(), threads=THREADS, engine="fused")
+        if usual.engine_name != "fused":
+            return []
+        stepwise = copy(usual)
+        return [usual, stepwise] if stepwise.router.leave_out_tapes() else [usual]
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def load(
         threads: The threads that one call may use. By default, the cores that the process may use.
         tf32: Whether a GPU may round the factors of matrix products to 10 bits of mantissa.
         engine: "onnx" runs the file's own operators, and "fused" the faster kernels of the extra
-            `fast`. "auto" takes those if they are installed, except on small graphs.
+            `fast`. "auto" takes those if they are installed, except on graphs too small to gain.
 
     Raises:
         ModelFileError: The file is missing, damaged, too new, or from another tool.
@@ -114,7 +114,7 @@ class Session:
 
     @property
     def engine_name(self) -> str:
-        """Either "fused", which under "auto" still leaves small graphs to the other, or "onnx"."""
+        """Either "fused", which under "auto" may leave small graphs to the other, or "onnx"."""
         return "onnx" if self.router.obstacle() else "fused"
 
     @property
@@ -207,7 +207,8 @@ class Session:
         """
         from gcn_runtime.serving.self_tests import replay  # numpy.random is slow to import.
 
-        return replay(self.contract, self.engine, self.router.fused())
+        fused = self.router.run_plan if self.router.fused() else None
+        return replay(self.contract, self.engine, fused)
 
     def _run(self, given: dict[str, Any]) -> list[Array]:
         if type(given) is Bound and given.rows is not None:

@@ -1,5 +1,6 @@
 """The cases, in the form of `rule_cases.py`, of the rules that build the fused engine's plan."""
 
+import torch
 from torch.nn import functional as F
 from torch_geometric.utils import scatter, softmax
 
@@ -49,6 +50,16 @@ def extreme(x, e, reduce):
 def without_loops(x, e, w):
     kept = e[0] != e[1]
     return summed(x, e[:, kept], w[kept]) + degree(x, e[:, kept], w[kept])[:, None]
+
+
+def loop_weights(x, e, w, moved=False):
+    loops, is_loop = x.new_full((len(x),), 2.0), e[0] == e[1]
+    loops[e[0][is_loop] // 2 if moved else e[0][is_loop]] = w[is_loop]
+    return summed(x, e) * loops[:, None]
+
+
+def scaled(x, e, function):
+    return summed(x, e) * function(degree(x, e))[:, None]
 
 
 RULES = {
@@ -140,6 +151,29 @@ RULES = {
         lambda s: "Pow" not in s.staged,
         fires={"of a degree": lambda x, e, w: summed(x, e) * (degree(x, e)[:, None] + 1) ** -0.5},
         ignores={"another power": lambda x, e, w: summed(x, e).abs() ** 1.5},
+    ),
+    "lower_loop_weights": Cases(
+        lambda s: s.steps("LoopWeights"),
+        fires={"as PyG keeps them": loop_weights},
+        ignores={"written to other rows": lambda x, e, w: loop_weights(x, e, w, moved=True)},
+    ),
+    "carry_weights": Cases(
+        lambda s: s.steps("Carried"),
+        fires={"as given": summed, "without loops": without_loops},
+        ignores={"computed ones": lambda x, e, w: summed(x, e, w.sin())},
+    ),
+    "lower_arithmetic": Cases(
+        lambda s: s.steps("Arithmetic") and not s.staged.keys() & {"Where", "Pow", "Max"},
+        fires={
+            "a root": lambda x, e, w: scaled(
+                x, e, lambda d: (r := d**-0.5).masked_fill(r == torch.inf, 0)
+            ),
+            "a power": lambda x, e, w: scaled(
+                x, e, lambda d: torch.where(d > 2, d**0.3, 3 / (d + 1))
+            ),
+            "a floor": lambda x, e, w: scaled(x, e, lambda d: d.clamp(min=2) * d),
+        },
+        ignores={"of columns": lambda x, e, w: summed(x, e) * (x[:, 0] + 1)[:, None]},
     ),
     "view_row": Cases(
         lambda s: s.steps("Row"),

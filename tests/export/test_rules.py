@@ -81,6 +81,7 @@ class Compilation:
                 fused = FusedEngine(self.file, threads=1)
                 with suppress(*[Unfit] * has_negative_ids):
                     results.append(fused.run(feeds, fused.prepare(feeds)))
+                    results += [fused.run_small(feeds)] if fused.most_taped_rows else []
             expected = expected if isinstance(expected, tuple) else (expected,)
             for got, wanted in (pair for r in results for pair in zip(r, expected, strict=True)):
                 size = float(wanted.abs().max())

@@ -20,7 +20,7 @@ from benchmarks.common import Stack
 from gcn_runtime import Graph, InputError, MissingExtraError, Session, load
 from gcn_runtime.contract import PLAN_KEY
 from gcn_runtime.engines.fused import blocks, grouping, plan
-from gcn_runtime.engines.fused.engine import OPERATIONS
+from gcn_runtime.engines.fused.steps import OPERATIONS
 from gcn_runtime.serving import routing
 from tests.runtime.test_process import run
 from tests.steps import assert_close, eager
@@ -53,15 +53,34 @@ def wide(tmp_path_factory):
     return path, reference
 
 
-def test_the_size_alone_chooses(exported):
-    file = exported("GCNConv")
-    small, large = arrays("GCNConv", 400, 2000), arrays("GCNConv", 20, 2001)
+@pytest.mark.parametrize(
+    ("name", "engines"),
+    [
+        ("GCNConv", ["fused", "fused", "fused"]),  # One tape.
+        ("RGCNConv", ["onnx", "fused", "fused"]),  # Tapes among many stages.
+        ("GCNConv subclass", ["onnx", "onnx", "fused"]),  # No tapes.
+    ],
+)
+def test_the_file_and_the_size_alone_choose(exported, name, engines):
+    file = exported(name)
+    graphs = [arrays(name, *size) for size in ((50, 250), (400, 2000), (20, 2001))]
     session = load(file.path)
-    assert session.engine_name == "fused"
-    first = answer(session, *small, by="onnx")
-    assert_close(answer(session, *large, by="fused"), file.eager(*large).numpy())
-    assert_array_equal(answer(session, *small, by="onnx"), first)
-    answer(load(file.path, engine="fused"), *small, by="fused")
+    firsts = [answer(session, *graph, by=by) for graph, by in zip(graphs, engines, strict=True)]
+    for graph, by, first in zip(graphs, engines, firsts, strict=True):
+        assert_close(first, file.eager(*graph).numpy())
+        assert_array_equal(answer(session, *graph, by=by), first)
+        answer(load(file.path, engine="fused"), *graph, by="fused")
+
+
+def test_a_small_fixed_graph_does_not_start_the_fused_engine(exported, monkeypatch):
+    file = exported("GCNConv", fixed_graph=True)
+    monkeypatch.setattr(routing.Router, "fused", None)
+    answer(load(file.path), file.example[0], by="onnx")
+
+
+def test_an_engine_can_be_asked_for(exported):
+    file, large = exported("GCNConv"), arrays("GCNConv", 20, 2001)
+    assert load(file.path).engine_name == "fused"
     answer(pickle.loads(pickle.dumps(load(file.path, engine="onnx"))), *large, by="onnx")
     with pytest.raises(InputError, match="auto, onnx or fused, not 'fast'"):
         load(file.path, engine="fast")

@@ -10,9 +10,10 @@ from scipy import sparse
 from gcn_runtime.engines.fused import Unfit, compiling, features, grouping, linear, lists
 from gcn_runtime.engines.fused.attention import Dots, Softmax
 from gcn_runtime.engines.fused.compiling import NewFloats
+from gcn_runtime.engines.fused.factors import arithmetic
 from gcn_runtime.engines.fused.formulas import Formula
 from gcn_runtime.engines.fused.linear import Linear, Weight
-from gcn_runtime.engines.fused.plan import INSTRUCTIONS
+from gcn_runtime.engines.fused.plan import ARITHMETIC, INSTRUCTIONS
 from gcn_runtime.engines.fused.reducing import Reduction
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -53,6 +54,43 @@ def test_grouping_is_a_stable_sort(random, drop_loops, add_loops):
     assert_array_equal(edges.positions[: edges.count], order)
     assert_array_equal(edges.sources[: edges.count], source[order])
     assert_array_equal(grouping.degrees(edges), np.bincount(target, minlength=nodes))
+
+
+@given(seeds, st.booleans())
+def test_weights_go_with_their_edges_and_the_last_loop_counts(random, drop_loops):
+    nodes, source, target = drawn_edges(random)
+    weights, is_loop = normal(random, len(source)), source == target
+    edges, kept = (
+        grouped(target, source, nodes, weights=weights, drop_loops=drop_loops),
+        ~(is_loop & drop_loops),
+    )
+    assert_array_equal(grouping.carried(edges), weights[kept][target[kept].argsort(kind="stable")])
+    last = dict(zip(target[is_loop], weights[is_loop], strict=True))
+    loops = grouping.loop_weights(target, source, np.array([nodes]), weights, fill=2)
+    assert_array_equal(loops, [last.get(node, 2) for node in range(nodes)])
+
+
+ARITHMETIC_IN_NUMPY = {
+    "Add": np.add,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Pow": np.power,
+    "Max": np.maximum,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Equal": lambda a, b, c, d: np.where(a == b, c, d),
+    "Greater": lambda a, b, c, d: np.where(a > b, c, d),
+}
+
+
+@pytest.mark.parametrize("kind", ARITHMETIC)
+@given(random=seeds)
+def test_arithmetic_on_degrees(kind, random):
+    function, values = ARITHMETIC_IN_NUMPY[kind], np.float32([0, 1, -1, -0.5, 7, np.inf, np.nan])
+    shapes = random.choice([1, 30], getattr(function, "nin", 4))
+    operands = [random.choice(values, shape) for shape in shapes]
+    with np.errstate(all="ignore"):
+        assert_allclose(arithmetic(*operands, kind=kind), function(*operands), rtol=2e-7)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 13, 16, 31, 39, 64, 65, 200])
@@ -177,6 +215,9 @@ UNFIT = {
     "a dropped loop that is no row": lambda: grouped([3], [3], 3, drop_loops=True),
     "lists of two lengths": lambda: grouped([0, 1], [0], 3),
     "a negative count": lambda: grouped([0], [0], -1),
+    "short weights of a group": lambda: grouped([0, 1], [0, 1], 3, weights=X[0, :1]),
+    "a loop that is no row": lambda: grouping.loop_weights(IDS, IDS, IDS[2:], X[0, :3]),
+    "operands of two lengths": lambda: arithmetic(X[0, :2], X[0, :3], kind="Add"),
     "a short table": lambda: Reduction(edges(), X[:2]),
     "a short table for the own rows": lambda: Reduction(grouped([0], [0], 3), X[:2], own=X[:, 0]),
     "short weights": lambda: Reduction(edges(), X, X[0, :2]),
@@ -217,7 +258,7 @@ def test_a_kernel_compiles_where_nothing_can_be_written(monkeypatch):
 
     @compiling.kernel
     def doubling():
-        def run(values: NewFloats):
+        def run(values: NewFloats) -> None:
             values[0] *= 2
 
         return run

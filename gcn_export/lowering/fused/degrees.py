@@ -12,6 +12,7 @@ from gcn_export.lowering.fused.steps import step
 from gcn_runtime.engines.fused.plan import ARITHMETIC, DOMAIN
 
 _OF_NODES = ("Degrees", "LoopWeights", "Arithmetic")
+_COMPARISONS = {"Equal", "Greater"}
 
 
 @rule("ScatterElements")
@@ -60,20 +61,16 @@ def _with_loops(values: ir.Value, group: ir.Node) -> ir.Value | None:
     return kept.inputs[0] if kept and equal and {*equal.inputs} == {*group.inputs[:2]} else None
 
 
-@rule(*ARITHMETIC, "Where")
+@rule(*{*ARITHMETIC, "Where"} - _COMPARISONS)
 def lower_arithmetic(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """What follows a degree, as in `d = degree ** -0.5; d[d == inf] = 0`."""
     kind, inputs = node.op_type, operands(node)
-    if kind == "Where":  # `v[v == inf] = 0`
-        equal = made_by(inputs[0], "Equal")
-        if equal is None or equal.inputs[0] is not inputs[2] or not _is_zero(inputs[1]):
-            return None
-        kind, inputs = "ZeroIfEqual", operands(equal)
-    if len(inputs) > 2 or not any(made_by(value, *_OF_NODES) for value in inputs):
+    if kind == "Where" and (comparison := made_by(inputs[0], *_COMPARISONS)):
+        kind, inputs = comparison.op_type, [*operands(comparison), *inputs[1:]]
+    if not any(made_by(value, *_OF_NODES) for value in inputs):
         return None
-    if any(value.shape is None or len(value.shape) > 1 for value in inputs):
+    if kind == "Max" and len(inputs) != 2:
         return None
-    return ops.node("Arithmetic", [inputs[0], inputs[-1]], {"kind": kind}, domain=DOMAIN)[0]
-
-
-def _is_zero(value: ir.Value) -> bool:
-    return value.shape == () and fill_of(value) == 0
+    if any(v.dtype != ir.DataType.FLOAT or v.shape is None or len(v.shape) > 1 for v in inputs):
+        return None
+    return ops.node("Arithmetic", inputs, {"kind": kind}, domain=DOMAIN)[0]

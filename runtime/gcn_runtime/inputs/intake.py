@@ -23,7 +23,7 @@ from gcn_runtime.inputs.values import check_values
 
 MOST_LAYOUTS = 2**12
 SMALL_NODES, SMALL_EDGES = 400, 2000
-"""Up to these, the steps of the fused engine cost more in Python than they save."""
+"""Up to these, the fused engine's steps would take longer in Python than in their kernels."""
 
 Run = Callable[[dict[str, Any]], list[Array]]
 """Takes bound inputs the rest of the way, and gives the file's outputs."""
@@ -34,7 +34,8 @@ class Sizes(NamedTuple):
 
     lengths: Lengths
     limits: list[Limit]
-    is_small: bool
+    scale: float
+    """The longest axis, as a share of what it may be in a small input."""
     numbers: int
     """How many they hold in all, counting a sparse matrix's zeros."""
     sparse: list[str]
@@ -64,10 +65,10 @@ class Intake:
         if sizes := self._fitting_layouts.get(layout):
             return given, sizes
         feeds, lengths = conformed(self.contract, given)
-        is_small = all(lengths[axis][0] <= most for axis, most in self._most_if_small.items())
+        scale = max((lengths[axis][0] / n for axis, n in self._most_if_small.items()), default=0)
         numbers = sum(math.prod(value.shape) for value in feeds.values())
         sparse = [name for name, value in feeds.items() if not isinstance(value, np.ndarray)]
-        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), is_small, numbers, sparse)
+        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), scale, numbers, sparse)
         fits = all(layout) and all(feeds[name] is given[name] for name in self._names)
         if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
             self._fitting_layouts[layout] = sizes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -17,7 +17,7 @@ from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
-from gcn_runtime.inputs.intake import SMALL_EDGES, SMALL_NODES, Intake, Sizes
+from gcn_runtime.inputs.intake import SMALL_NODES, Intake, Sizes
 from gcn_runtime.inputs.ordering import EdgeSorter
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ EngineName = Literal["auto", "onnx", "fused"]
 
 WORTH_STARTING_FOR = 2**25
 """The numbers in an input from which one call alone wins back the time that starting it takes."""
+TINY = 1 / 8
+"""Up to this `Sizes.scale`, the file's operators are quicker than many tapes and stages."""
 _NOT_INSTALLED = 'an extra is missing. In your gcn-export checkout, run: pip install ".[fast]"'
 
 
@@ -71,14 +73,22 @@ class Router:
         self._obstacle = _obstacle(operators, engine)
         self._has_tiles = not isinstance(operators, RoutedEngine)
         self._is_auto = engine == "auto"
-        self._leaves_small = self._is_auto and intake.contract.fixed_graph
         self._seal_is_checked = False
         self._least_numbers = 0
+        # A fixed graph has no tapes, which need not be found out by starting the engine.
+        self._least_scale = float(intake.contract.fixed_graph) if self._is_auto else -1
+        self._taped_scale = 0.0
         self.last_engine = "onnx"
 
     def expect_one_call(self) -> None:
         """Under "auto", start the fused engine only for an input that pays for that at once."""
         self._least_numbers = WORTH_STARTING_FOR * self._is_auto
+
+    def leave_out_tapes(self) -> bool:
+        """Run small inputs step by step too, like large ones. Returns whether that is a change."""
+        self.fused()
+        had_tapes, self._taped_scale = self._taped_scale > 0, 0
+        return had_tapes
 
     def obstacle(self) -> str:
         """Why the fused engine gets no input, if that is so. Finding out does not start it."""
@@ -93,8 +103,7 @@ class Router:
     def described(self) -> str:
         if self.obstacle():
             return f"onnx, because {self._obstacle}"
-        small = f", or onnx up to {SMALL_NODES} nodes and {SMALL_EDGES:,} edges"
-        return "fused" + small * self._is_auto
+        return "fused" + ", or onnx on a graph too small for that to pay" * self._is_auto
 
     def fused(self) -> FusedEngine | None:
         if not (self._obstacle or self._fused):
@@ -102,13 +111,16 @@ class Router:
                 from gcn_runtime.engines.fused.engine import FusedEngine
 
                 threads = self._threads or usable_cores() or os.cpu_count() or 1
-                self._fused = FusedEngine(self._model, threads)
+                fused = FusedEngine(self._model, threads)
+                self._taped_scale = min(1, fused.most_taped_rows / SMALL_NODES)
+                if self._is_auto and not fused.has_few_tapes:
+                    self._least_scale = max(self._least_scale, TINY if fused.most_taped_rows else 1)
+                self._fused = fused
         return self._fused
 
     def run(self, given: dict[str, Any]) -> list[Array]:
         feeds, sizes = self._intake.shaped(given)
-        is_left_out = sizes.numbers < self._least_numbers or (sizes.is_small and self._leaves_small)
-        if not (is_left_out or self._obstacle):
+        if self._fused_pays(sizes):
             try:
                 outputs, self.last_engine = self._run_fused(given, feeds, sizes), "fused"
                 return outputs
@@ -120,13 +132,23 @@ class Router:
         feeds = self._intake.checked(given, feeds, sizes)
         return self._operators.run(self._sorter.sorted(feeds) if self._has_tiles else feeds)
 
+    def run_plan(self, given: Feeds) -> list[Array]:
+        """The fused engine's answer, whether or not it pays, unless it cannot take the input."""
+        with suppress(Unfit, InputError):
+            return self._run_fused(given, *self._intake.shaped(given))
+        return self._operators.run(given)
+
+    def _fused_pays(self, sizes: Sizes) -> bool:
+        if self._obstacle or sizes.numbers < self._least_numbers:
+            return False
+        is_started = self._fused or (sizes.scale > self._least_scale and self.fused())
+        return bool(is_started) and sizes.scale > self._least_scale  # Starting can raise that.
+
     def _run_fused(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> list[Array]:
-        if (fused := self._fused or self.fused()) is None:
-            raise Unfit
-        if sizes.is_small and fused.has_tapes:
+        fused = self._fused
+        assert fused is not None
+        if 0 < sizes.scale <= self._taped_scale:
             return fused.run_small(self._intake.checked(given, feeds, sizes, fused.checked))
-        if sizes.is_small and self._is_auto:
-            raise Unfit
         graph = given.graph if type(given) is Bound else None
         kept = None if graph is None else graph.prepared.get(fused)
         if kept is not None and kept.fits(feeds, sizes):

@@ -7,21 +7,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gcn_runtime.contract import Array, Contract, Expectation, Feeds, SelfTestCase
-from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, ModelFileError
 from gcn_runtime.serving.synthetic import draw_inputs, lengths_for
 
-if TYPE_CHECKING:
-    from gcn_runtime.engines.fused.engine import FusedEngine
-
 SAMPLE_SIZE = 160
 MAX_ELEMENTS = 2**28
+
+Replay = Callable[[Feeds], list[Array]]
 
 
 @dataclass(frozen=True)
@@ -86,10 +83,8 @@ def _decoded(text: str) -> Array:
     return np.frombuffer(base64.b64decode(text), "<f4")
 
 
-def replay(contract: Contract, engine: Engine, fused: FusedEngine | None) -> SelfTest:
-    runs: dict[str, Callable[[Feeds], list[Array]]] = {"onnx": engine.run}
-    if fused is not None:
-        runs["fused"] = partial(_run_fused, engine, fused)
+def replay(contract: Contract, engine: Engine, fused: Replay | None) -> SelfTest:
+    runs: dict[str, Replay] = {"onnx": engine.run, **({"fused": fused} if fused else {})}
     try:
         results = tuple(_replay(contract, case, runs) for case in contract.self_tests)
     except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
@@ -97,16 +92,7 @@ def replay(contract: Contract, engine: Engine, fused: FusedEngine | None) -> Sel
     return SelfTest(engine.device, results, tuple(runs))
 
 
-def _run_fused(engine: Engine, fused: FusedEngine, feeds: Feeds) -> list[Array]:
-    try:
-        return fused.run(feeds, fused.prepare(feeds))
-    except (Unfit, InputError):  # A call would go to the file's operators too.
-        return engine.run(feeds)
-
-
-def _replay(
-    contract: Contract, case: SelfTestCase, runs: dict[str, Callable[[Feeds], list[Array]]]
-) -> CaseResult:
+def _replay(contract: Contract, case: SelfTestCase, runs: dict[str, Replay]) -> CaseResult:
     feeds = case_inputs(contract, case)
     verdicts = {name: _verdict(contract, case, partial(run, feeds)) for name, run in runs.items()}
     details = [

@@ -2,8 +2,10 @@
 
 import inspect
 import pickle
+import zlib
 from collections.abc import Callable
 from functools import cache, wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from numba import njit, types
@@ -23,6 +25,9 @@ NewFloats = Annotated[Array, types.float32[::1]]
 NewMatrix = Annotated[Array, types.float32[:, :]]
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean, None: types.none}
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_EDITION = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
+"""Numba itself notices a change only to a kernel's own file, and not to what the kernel calls."""
 
 
 def kernel(make: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
@@ -36,7 +41,7 @@ def kernel(make: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
     def compiled(*constants: object) -> Any:
         source = make(*constants)
         # A file for each variant: processes that add to one index can mix up its entries.
-        source.__qualname__ = "_".join(map(str, [make.__name__, *constants]))
+        source.__qualname__ = "_".join(map(str, [make.__name__, *constants, _EDITION]))
         signatures = [_signature(source)]
         try:
             return njit(signatures, nogil=True, error_model="numpy", cache=True)(source)

@@ -10,6 +10,8 @@ from onnx import helper, numpy_helper
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import stages
+from gcn_runtime.engines.fused.blocks import SHARED_WORK
+from gcn_runtime.engines.fused.linear import Weight
 from gcn_runtime.engines.fused.plan import CHECKED, OF_THE_GRAPH, opened
 from gcn_runtime.engines.fused.steps import OPERATIONS, Step, Values, freeing, run_steps
 from gcn_runtime.engines.fused.tapes.merging import merged
@@ -21,7 +23,9 @@ class FusedEngine:
     """Runs the plan of a file. `of_the_graph` and `checked` name inputs, as `plan.py` says.
 
     Attributes:
-        has_tapes: Whether `run_small` can be used.
+        most_taped_rows: The nodes up to which `run_small` would have no use for a second thread.
+            It is 0 if the plan has no tapes.
+        has_few_tapes: Whether `run_small` takes so few steps that it pays on any input.
     """
 
     def __init__(self, model: bytes, threads: int) -> None:
@@ -47,7 +51,9 @@ class FusedEngine:
         self._fresh = {n for step in for_call if step.kind not in _MAY_SHARE for n in step.outputs}
         self._kept = read_on_call & settled - inputs
         self._with_tapes = merged(for_graph + for_call, self._outputs, self._constants)
-        self.has_tapes = bool(self._with_tapes)
+        weights = sum(each.panels.size for each in constants.values() if type(each) is Weight)
+        self.most_taped_rows = 4 * SHARED_WORK // (weights + 1) + 1 if self._with_tapes else 0
+        self.has_few_tapes = 0 < 3 * len(self._with_tapes) <= len(for_graph + for_call)
 
     def prepare(self, feeds: Mapping[str, Any]) -> Values:
         """What `run` needs that depends only on the graph and the other inputs' shapes."""

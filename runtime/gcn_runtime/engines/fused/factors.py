@@ -3,49 +3,55 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.fused import require
 from gcn_runtime.engines.fused.compiling import Floats, NewFloats, kernel
 from gcn_runtime.engines.fused.plan import ARITHMETIC
 
-ADD, MUL, DIV, MAX, SQRT, RECIPROCAL, ZERO_IF_EQUAL = range(len(ARITHMETIC))
+ADD, MUL, DIV, POW, MAX, SQRT, RECIPROCAL, EQUAL, GREATER = range(len(ARITHMETIC))
 
 
-def arithmetic(a: Array, b: Array, *, kind: str) -> Array:
-    """Either of `a` and `b` may be one number. A `kind` that takes one operand reads only `a`."""
-    require(a.ndim <= 1 and b.ndim <= 1)
-    out = np.empty(b.size if a.size == 1 else a.size, np.float32)
-    require(arithmetic_kernel()(ARITHMETIC.index(kind), a.ravel(), b.ravel(), out))
+def arithmetic(*operands: Array, kind: str) -> Array:
+    """Each operand is a vector, or one number."""
+    require(all(each.ndim <= 1 for each in operands))
+    out = np.empty(next((each.size for each in operands if each.size != 1), 1), np.float32)
+    a, b, c, d = (each.ravel() for each in (operands * 4)[:4])
+    require(arithmetic_kernel()(ARITHMETIC.index(kind), a, b, c, d, out))
     return out
 
 
 @kernel
 def arithmetic_kernel() -> Any:
-    def run(kind: int, a: Floats, b: Floats, out: NewFloats) -> bool:
+    def run(kind: int, a: Floats, b: Floats, c: Floats, d: Floats, out: NewFloats) -> bool:
         """Returns whether the lengths fit."""
-        if len(a) not in (1, len(out)) or len(b) not in (1, len(out)):
-            return False
-        u, v = (
-            np.full(len(out), a[0]) if len(a) == 1 else a,
-            np.full(len(out), b[0]) if len(b) == 1 else b,
-        )
-        zero, one = np.float32(0), np.float32(1)
+        for length in (len(a), len(b), len(c), len(d)):
+            if length != 1 and length != len(out):
+                return False
         for i in range(len(out)):
+            u, v = _at(a, i), _at(b, i)
             if kind == ADD:
-                out[i] = u[i] + v[i]
+                out[i] = u + v
             elif kind == MUL:
-                out[i] = u[i] * v[i]
+                out[i] = u * v
             elif kind == DIV:
-                out[i] = u[i] / v[i]
+                out[i] = u / v
+            elif kind == POW:
+                out[i] = u**v
             elif kind == MAX:
-                out[i] = np.maximum(u[i], v[i])
+                out[i] = np.maximum(u, v)
             elif kind == SQRT:
-                out[i] = np.sqrt(u[i])
+                out[i] = np.sqrt(u)
             elif kind == RECIPROCAL:
-                out[i] = one / u[i]
+                out[i] = np.float32(1) / u
             else:
-                out[i] = zero if u[i] == v[i] else u[i]
+                out[i] = _at(c, i) if (u == v if kind == EQUAL else u > v) else _at(d, i)
         return True
 
     return run
+
+
+@register_jitable(forceinline=True)
+def _at(operand: Array, place: int) -> Any:
+    return operand[np.uint64(min(place, len(operand) - 1))]

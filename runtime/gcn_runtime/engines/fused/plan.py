@@ -28,8 +28,8 @@ CHECKED = "checked"
 INSTRUCTIONS = ("Gather", "MatMul", "Add", "Sub", "Mul", "Div", "Neg", "Reciprocal", "Relu", "Exp")
 """What a `Formula` step can compute. It names each by its place here."""
 MOST_TABLES = 8
-ARITHMETIC = ("Add", "Mul", "Div", "Max", "Sqrt", "Reciprocal", "ZeroIfEqual")
-"""The kinds of an `Arithmetic` step."""
+ARITHMETIC = ("Add", "Mul", "Div", "Pow", "Max", "Sqrt", "Reciprocal", "Equal", "Greater")
+"""The kinds of an `Arithmetic` step. A comparison chooses between two further operands."""
 
 
 def attach(file: onnx.ModelProto, plan: onnx.ModelProto) -> None:

@@ -28,7 +28,7 @@ def merged(steps: list[Step], outputs: Collection[str], constants: Values) -> li
             if not read.isdisjoint(step.outputs):
                 backwards.append(replace(step, in_blocks=False))
                 read.update(step.inputs)
-    return backwards[::-1]
+    return backwards[::-1] if any(step.kind == "Tape" for step in backwards) else []
 
 
 def _turns(steps: list[Step]) -> dict[int, list[Step]]:

@@ -65,7 +65,7 @@ def player() -> Any:
                 lists.append(np.full(1, len(tables[a])))
             elif kind == Line.BY_POSITION:
                 begins, _, positions, _ = groups[a]
-                groups.append((begins, positions, positions, np.int64(begins[-1])))
+                groups.append((begins, positions, positions, int(np.int64(begins[-1]))))
             elif kind == Line.RESULT:
                 results.append(tables[a])
             elif kind in (Line.GROUP, Line.LOOP_WEIGHTS):
@@ -108,7 +108,7 @@ def _on_listed_edges(
 
 
 @register_jitable
-def _on_grouped_edges(line: Array, tables: list[Array], group: Any) -> bool:
+def _on_grouped_edges(line: Array, tables: list[Array], group: Any) -> Any:
     kind, address, width, (begins, sources, _, reach) = line[0], line[1], line[2], group
     rows, count, x, second = len(begins) - 1, np.int64(begins[-1]), tables[line[4]], tables[line[5]]
     out = _added(tables, rows if kind in (Line.DEGREES, Line.REDUCE) else count, width)
@@ -140,12 +140,15 @@ def _on_grouped_edges(line: Array, tables: list[Array], group: Any) -> bool:
 @register_jitable
 def _arithmetic(line: Array, tables: list[Array]) -> Any:
     a, b = tables[line[4]].ravel(), tables[line[5]].ravel()
-    out = _added(tables, len(b) if len(a) == 1 else len(a), 1)
-    return _call_arithmetic(line[1], (line[3], a, b, out.ravel()))
+    c, d = tables[line[6]].ravel(), tables[line[7]].ravel()
+    rows = 1
+    for length in (len(a), len(b), len(c), len(d)):
+        rows = rows if length == 1 else length
+    return _call_arithmetic(line[1], (line[3], a, b, c, d, _added(tables, rows, 1).ravel()))
 
 
 @register_jitable
-def _linear(line: Array, tables: list[Array]) -> bool:
+def _linear(line: Array, tables: list[Array]) -> Any:
     x, panels, bias, addend = tables[line[3]], tables[line[4]], tables[line[5]], tables[line[6]]
     out = _added(tables, len(x), line[2])
     fits = _has_terms(tables, line[5], line[6], out)
@@ -160,7 +163,7 @@ def _has_rows(tables: list[Array], number: int, rows: int) -> bool:
 
 
 @register_jitable
-def _has_terms(tables: list[Array], bias: int, addend: int, out: Array) -> bool:
+def _has_terms(tables: list[Array], bias: int, addend: int, out: Array) -> Any:
     return (bias == 0 or tables[bias].size == out.shape[1]) and _has_rows(tables, addend, len(out))
 
 

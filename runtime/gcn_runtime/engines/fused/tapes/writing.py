@@ -1,7 +1,7 @@
 """Writing steps as the lines that `player` describes."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,9 @@ class Program:
         self._ids = {name: place for place, name in enumerate(ids, MOST_INPUTS - len(ids))}
         self._lines: list[list[int]] = []
         self._held: list[Array] = []  # Lines hold their addresses.
-        self._tables, self._lists, self._groups = {"": 0}, {}, {}
+        self._tables = {"": 0}
+        self._lists: dict[str, int] = {}
+        self._groups: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
         for place, name in enumerate(floats, MOST_INPUTS - len(floats)):
             self._tables[name] = self._table(Line.INPUT, None, _width(values[name].shape), place)
@@ -70,7 +72,7 @@ class Program:
     def _call(self, step: Step, result: Any) -> tuple[Any, ...]:
         """A line, its kernel, the width of its table, and its operands."""
         a, b, c, d, *_ = inputs = step.inputs + [""] * 6
-        table, edges, options = self._table_of, self._groups.get(a), Counter(step.options)
+        table, edges, options = self._table_of, self._groups.get(a), defaultdict(int, step.options)
         match step.kind:
             case "Group":
                 listed = *map(self._list_of, (a, b, c)), table(d)
@@ -84,8 +86,8 @@ class Program:
             case "Degrees":
                 return Line.DEGREES, grouping.degree_kernel(), 1, edges, table(b)
             case "Arithmetic":
-                kind = ARITHMETIC.index(step.options["kind"])
-                return Line.ARITHMETIC, factors.arithmetic_kernel(), 1, kind, table(a), table(b)
+                kind, four = ARITHMETIC.index(options["kind"]), map(table, (step.inputs * 4)[:4])
+                return Line.ARITHMETIC, factors.arithmetic_kernel(), 1, kind, *four
             case "EdgeSoftmax":
                 edges = edges if c else self._added("groups", Line.BY_POSITION, self._groups[a])
                 scores = table(b), table(c), *map(self._number, result.numbers)
