@@ -28,6 +28,7 @@ LANES = (1, 2, 4, 8, 16, 32)
 """A kernel sums two runs of this many columns. They may overlap, so these few serve all widths."""
 NEUTRAL = {"add": 0.0, "max": -math.inf, "min": math.inf}
 RUN = 256  # A hub's edges are summed in runs of so many, which keeps the rounding small.
+BAND = 32  # So many rows get each span of columns in turn, while their edges are in the cache.
 EDGE_WORK = 64  # What an edge costs beyond its columns, in multiplications.
 
 
@@ -160,23 +161,27 @@ def reducing_kernel(reduce: str, lanes: int) -> Any:
     ) -> None:
         """`sources` and `weights` start at the edge `begins[0]`, and `out` at the row `start`."""
         heads, ones = max(weights.shape[1], 1), splat(1.0, lanes)
-        width = out.shape[1] // heads
-        for row in range(len(out)):
-            # Unsigned, or Numba would test each index for being negative.
-            first, end = np.uint32(begins[row] - begins[0]), np.uint32(begins[row + 1] - begins[0])
-            i, head, column = np.uint64(start + row), 0, 0
-            while head < heads:
-                left = head * width + min(column, width - span)
-                right = left + span - lanes
-                a = b = splat(neutral if end > first else if_empty, lanes)
-                for low in range(np.uint64(first), np.uint64(end), np.uint64(RUN)):
+        width, floor = out.shape[1] // heads, splat(0.0 if relu else -np.inf, lanes)
+        walks = math.ceil(width / span)
+        for band, walk in np.ndindex(math.ceil(len(out) / BAND), heads * walks):
+            head = walk // walks
+            left = head * width + min(walk % walks * span, width - span)
+            right = left + span - lanes
+            for row in range(band * BAND, min((band + 1) * BAND, len(out))):
+                # Unsigned, or Numba would test each index for being negative.
+                i, edge = np.uint64(start + row), np.uint64(begins[row] - begins[0])
+                end = np.uint64(begins[row + 1] - begins[0])
+                a = b = splat(neutral if end > edge else if_empty, lanes)
+                while edge < end:
+                    stop = min(edge + np.uint64(RUN), end)
                     c = d = splat(neutral, lanes)
-                    for edge in range(low, min(low + np.uint64(RUN), np.uint64(end))):
+                    while edge < stop:
                         for line in range(0, 2 * lanes, LINE):
                             prefetch(x, sources[edge + np.uint64(AHEAD)], left + line)
                         w = spread(weights, edge, head, lanes) if len(weights) else ones
                         c = combine(reduce, c, w * load(x, sources[edge], left, lanes))
                         d = combine(reduce, d, w * load(x, sources[edge], right, lanes))
+                        edge += np.uint64(1)
                     a, b = combine(reduce, a, c), combine(reduce, b, d)
                 if len(own):
                     w = splat(own[min(i, np.uint64(len(own) - 1))], lanes)
@@ -188,12 +193,7 @@ def reducing_kernel(reduce: str, lanes: int) -> Any:
                     a, b = a + load(bias, 0, left, lanes), b + load(bias, 0, right, lanes)
                 if len(addend):
                     a, b = a + load(addend, i, left, lanes), b + load(addend, i, right, lanes)
-                if relu:
-                    a, b = at_least(splat(0.0, lanes), a), at_least(splat(0.0, lanes), b)
-                store(out, row, left, a)
-                store(out, row, right, b)
-                column += span
-                if column >= width:
-                    head, column = head + 1, 0
+                store(out, row, left, at_least(floor, a))
+                store(out, row, right, at_least(floor, b))
 
     return run
