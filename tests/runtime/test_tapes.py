@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from gcn_runtime import load
+from gcn_runtime import Graph, load
 from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.fused.linear import Weight
 from gcn_runtime.engines.fused.steps import OPERATIONS, Step
 from gcn_runtime.engines.fused.tapes.tape import Tape
+from tests.steps import assert_close
 from tests.zoo import ZOO
 
 
@@ -23,7 +24,25 @@ def test_tapes_give_the_bits_of_their_steps(exported, name, nodes, edges):
     arrays = (tensor.numpy() for tensor in ZOO[name].inputs(nodes, edges))
     feeds = {spec.name: a for spec, a in zip(session.contract.inputs, arrays, strict=True)}
     fused = session.router.fused()
-    assert_array_equal(fused.run_small(feeds), fused.run(feeds, fused.prepare(feeds)), strict=True)
+    prepared = fused.prepare(feeds)
+    expected, tapes = fused.run(feeds, prepared), fused.tapes_for(prepared)
+    assert "Tape" in {step.kind for step in tapes}
+    assert_array_equal(fused.run_small(feeds), expected, strict=True)
+    assert_array_equal(fused.run(feeds, prepared, tapes), expected, strict=True)
+
+
+@pytest.mark.parametrize("name", ["GCNConv weighted", "GATConv"])
+def test_a_graph_of_middle_size_gives_the_same_bits_each_time(exported, name):
+    """It runs as arrays on one tape, then step by step, and then on a tape of its own."""
+    file, inputs = exported(name), ZOO[name].inputs(1500, 9000)
+    session, graph = load(file.path), Graph(*inputs)
+    expected = session(*inputs)
+    assert_close(expected, file.eager(*inputs).numpy())
+    for _ in range(3):
+        assert_array_equal(session(graph), expected)
+    assert next(iter(graph.prepared.values())).tapes
+    graph.x[:] *= -1
+    assert_close(session(graph), file.eager(graph.x, *inputs[1:]).numpy())
 
 
 def test_a_later_call_changes_no_earlier_result(exported):
@@ -89,3 +108,12 @@ def test_a_tape_that_has_run_still_refuses_what_would_read_out_of_bounds(fault):
     assert len(tape(*[(constants | {name: sound})[key] for key in tape.inputs])) == len(RESULTS)
     with pytest.raises(Unfit):
         tape(*[(constants | {name: value})[key] for key in tape.inputs])
+
+
+def test_a_tape_on_known_edges_refuses_too_few_rows():
+    edges = OPERATIONS["Group"](np.arange(3), np.arange(3)[::-1], np.array([3]))
+    tape = Tape([step("Reduce", "edges x", "sums")], ["sums"], {"edges": edges, "": None})
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    assert_array_equal(tape(x), [x[::-1]])
+    with pytest.raises(Unfit):
+        tape(x[:2])

@@ -189,10 +189,10 @@ class Graph:
 
     @property
     def is_plain(self) -> bool:
-        """Whether `x` and `edge_index` say all there is to say."""
+        """Whether `x`, `edge_index` and `edge_weight` say all there is to say."""
         is_settled = self.has_edge_list and not (self.rows_unknown or self.maybe_undirected)
         has_more = self.extras or self.feature_names or self.batch is not None
-        return is_settled and not has_more and self.edge_weight is None
+        return is_settled and not has_more
 
     @cached_property
     def symmetric(self) -> bool:

@@ -145,7 +145,7 @@ class Binder:
     def _attributes_that_fit(self, value: Any) -> dict[str, Any] | None:
         """The inputs straight from a `Data` or `Graph` that holds them as the file takes them."""
         if type(value) is Graph and value.is_plain and not self.own_nodes:
-            held = {"x": value.x, "edge_index": value.edge_index}
+            held = {"x": value.x, "edge_index": value.edge_index, "edge_weight": value.edge_weight}
         elif hasattr(value, "to_dict") and not is_frame(value):
             held = value.to_dict()
         else:
@@ -153,7 +153,7 @@ class Binder:
         given = {name: held[name] for name in self.names if held.get(name) is not None}
         if self.batch and "batch" not in held and hasattr(held.get("x"), "shape"):
             given.setdefault(self.batch.name, np.zeros(held["x"].shape[0], np.int64))
-        drops_weights = "edge_weight" in held and "edge_weight" not in given
+        drops_weights = held.get("edge_weight") is not None and "edge_weight" not in given
         fits = len(given) == len(self.names) and "edge_index" in given and not drops_weights
         return given if fits else None
 

@@ -34,8 +34,11 @@ class Sizes(NamedTuple):
 
     lengths: Lengths
     limits: list[Limit]
+    nodes: int
+    edges: int
+    """The longest axis that is not one of edges, and the longest that is."""
     scale: float
-    """The longest axis, as a share of what it may be in a small input."""
+    """The larger of the two, as a share of what it may be in a small input."""
     numbers: int
     """How many they hold in all, counting a sparse matrix's zeros."""
     sparse: list[str]
@@ -46,10 +49,10 @@ class Intake:
         self.contract = contract
         self.binder = Binder(contract)
         self._names = [spec.name for spec in contract.inputs]
-        self._most_if_small = {
-            **{axis: SMALL_NODES for spec in contract.inputs for axis in spec.named_axes},
-            **dict.fromkeys(edge_axes(contract.inputs), SMALL_EDGES),
-        }
+        self._edge_axes = {*edge_axes(contract.inputs)}
+        self._other_axes = {
+            a for spec in contract.inputs for a in spec.named_axes
+        } - self._edge_axes
         # Types and shapes that needed no change skip step 2, which is a tenth of a small call.
         self._fitting_layouts: dict[tuple[Any, ...], Sizes] = {}
 
@@ -65,10 +68,13 @@ class Intake:
         if sizes := self._fitting_layouts.get(layout):
             return given, sizes
         feeds, lengths = conformed(self.contract, given)
-        scale = max((lengths[axis][0] / n for axis, n in self._most_if_small.items()), default=0)
+        nodes = max((lengths[axis][0] for axis in self._other_axes), default=0)
+        edges = max((lengths[axis][0] for axis in self._edge_axes), default=0)
         numbers = sum(math.prod(value.shape) for value in feeds.values())
         sparse = [name for name, value in feeds.items() if not isinstance(value, np.ndarray)]
-        sizes = Sizes(lengths, limits_of(self.contract.inputs, lengths), scale, numbers, sparse)
+        limits = limits_of(self.contract.inputs, lengths)
+        scale = max(nodes / SMALL_NODES, edges / SMALL_EDGES)
+        sizes = Sizes(lengths, limits, nodes, edges, scale, numbers, sparse)
         fits = all(layout) and all(feeds[name] is given[name] for name in self._names)
         if fits and len(self._fitting_layouts) < MOST_LAYOUTS:
             self._fitting_layouts[layout] = sizes

@@ -17,11 +17,12 @@ from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
-from gcn_runtime.inputs.intake import SMALL_NODES, Intake, Sizes
+from gcn_runtime.inputs.intake import Intake, Sizes
 from gcn_runtime.inputs.ordering import EdgeSorter
 
 if TYPE_CHECKING:
     from gcn_runtime.engines.fused.engine import FusedEngine
+    from gcn_runtime.engines.fused.steps import Step
 
 EngineName = Literal["auto", "onnx", "fused"]
 
@@ -32,13 +33,14 @@ TINY = 1 / 8
 _NOT_INSTALLED = 'an extra is missing. In your gcn-export checkout, run: pip install ".[fast]"'
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     """What the fused engine made of one graph, and the inputs from which it did."""
 
     sizes: Sizes
     inputs: Feeds
     values: dict[str, Any]
+    tapes: list[Step] | None = None
 
     def fits(self, feeds: Feeds, sizes: Sizes) -> bool:
         pairs = [(array, feeds[name]) for name, array in self.inputs.items()]
@@ -75,9 +77,9 @@ class Router:
         self._is_auto = engine == "auto"
         self._seal_is_checked = False
         self._least_numbers = 0
-        # A fixed graph has no tapes, which need not be found out by starting the engine.
+        # On a small fixed graph the operators are as quick, so the engine need not start.
         self._least_scale = float(intake.contract.fixed_graph) if self._is_auto else -1
-        self._taped_scale = 0.0
+        self._most_taped_rows = 0
         self.last_engine = "onnx"
 
     def expect_one_call(self) -> None:
@@ -87,7 +89,7 @@ class Router:
     def leave_out_tapes(self) -> bool:
         """Run small inputs step by step too, like large ones. Returns whether that is a change."""
         self.fused()
-        had_tapes, self._taped_scale = self._taped_scale > 0, 0
+        had_tapes, self._most_taped_rows = self._most_taped_rows > 0, 0
         return had_tapes
 
     def obstacle(self) -> str:
@@ -112,7 +114,7 @@ class Router:
 
                 threads = self._threads or usable_cores() or os.cpu_count() or 1
                 fused = FusedEngine(self._model, threads)
-                self._taped_scale = min(1, fused.most_taped_rows / SMALL_NODES)
+                self._most_taped_rows = fused.most_taped_rows
                 if self._is_auto and not fused.has_few_tapes:
                     self._least_scale = max(self._least_scale, TINY if fused.most_taped_rows else 1)
                 self._fused = fused
@@ -147,18 +149,20 @@ class Router:
     def _run_fused(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> list[Array]:
         fused = self._fused
         assert fused is not None
-        if 0 < sizes.scale <= self._taped_scale:
+        graph, is_small = given.graph if type(given) is Bound else None, sizes.scale <= 1
+        is_taped = 0 < sizes.nodes <= self._most_taped_rows and (
+            is_small or 0 < fused.most_taped_edges >= sizes.edges
+        )
+        if is_taped and (is_small or graph is None):
             return fused.run_small(self._intake.checked(given, feeds, sizes, fused.checked))
-        graph = given.graph if type(given) is Bound else None
         kept = None if graph is None else graph.prepared.get(fused)
         if kept is not None and kept.fits(feeds, sizes):
             feeds = self._intake.checked(given, feeds, sizes, fused.checked | fused.of_the_graph)
-            values = kept.values
-        else:
-            feeds = self._intake.checked(given, feeds, sizes, fused.checked)
-            values = (
-                fused.prepare(feeds) if graph is None else _kept_with(graph, fused, feeds, sizes)
-            )
+            if is_taped and kept.tapes is None:
+                kept.tapes = fused.tapes_for(kept.values)
+            return fused.run(feeds, kept.values, kept.tapes)
+        feeds = self._intake.checked(given, feeds, sizes, fused.checked)
+        values = fused.prepare(feeds) if graph is None else _kept_with(graph, fused, feeds, sizes)
         return fused.run(feeds, values)
 
     @contextmanager

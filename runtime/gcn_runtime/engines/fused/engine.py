@@ -14,7 +14,7 @@ from gcn_runtime.engines.fused.blocks import SHARED_WORK
 from gcn_runtime.engines.fused.linear import Weight
 from gcn_runtime.engines.fused.plan import CHECKED, OF_THE_GRAPH, opened
 from gcn_runtime.engines.fused.steps import OPERATIONS, Step, Values, freeing, run_steps
-from gcn_runtime.engines.fused.tapes.merging import merged
+from gcn_runtime.engines.fused.tapes.merging import MOST_EDGES, merged
 
 _MAY_SHARE = ("Row", "View", "Compress", "Coalesce")  # Their results can be views of inputs.
 
@@ -25,6 +25,7 @@ class FusedEngine:
     Attributes:
         most_taped_rows: The nodes up to which `run_small` would have no use for a second thread.
             It is 0 if the plan has no tapes.
+        most_taped_edges: The same for edges. It is 0 if there are stages, whose work is unknown.
         has_few_tapes: Whether `run_small` takes so few steps that it pays on any input.
     """
 
@@ -53,6 +54,7 @@ class FusedEngine:
         self._with_tapes = merged(for_graph + for_call, self._outputs, self._constants)
         weights = sum(each.panels.size for each in constants.values() if type(each) is Weight)
         self.most_taped_rows = 4 * SHARED_WORK // (weights + 1) + 1 if self._with_tapes else 0
+        self.most_taped_edges = MOST_EDGES * all(step.kind != "Stage" for step in self._with_tapes)
         self.has_few_tapes = 0 < 3 * len(self._with_tapes) <= len(for_graph + for_call)
 
     def prepare(self, feeds: Mapping[str, Any]) -> Values:
@@ -60,8 +62,14 @@ class FusedEngine:
         values = run_steps(self._for_graph, {**self._constants, **feeds}, self._threads)
         return {name: values[name] for name in self._kept}
 
-    def run(self, feeds: Mapping[str, Any], prepared: Values) -> list[Array]:
-        return self._results(self._for_call, {**self._constants, **feeds, **prepared})
+    def tapes_for(self, prepared: Values) -> list[Step]:
+        """Quicker steps for `run`, which hold that graph as a constant."""
+        return merged(self._for_call, self._outputs, self._constants | prepared)
+
+    def run(
+        self, feeds: Mapping[str, Any], prepared: Values, tapes: list[Step] | None = None
+    ) -> list[Array]:
+        return self._results(tapes or self._for_call, {**self._constants, **feeds, **prepared})
 
     def run_small(self, feeds: Mapping[str, Any]) -> list[Array]:
         """The same with little work in Python, but on one thread, and holding every value whole."""

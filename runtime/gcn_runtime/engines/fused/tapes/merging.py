@@ -8,14 +8,16 @@ from gcn_runtime.engines.fused.grouping import Edges
 from gcn_runtime.engines.fused.steps import Step, Values
 from gcn_runtime.engines.fused.tapes.tape import Tape
 
+MOST_EDGES = 2**16
+"""With more, Python's share of a call is small, and a second thread may pay."""
 _GIVE_TABLES = {"Carried", "LoopWeights", "AtSources", "Degrees", "Arithmetic", "Reduce", "Linear"}
 _GIVE_GROUPS = {"Group", "ByPosition", "EdgeSoftmax"}
 
 
 def merged(steps: list[Step], outputs: Collection[str], constants: Values) -> list[Step]:
     """Steps with the same outputs, of which some are tapes. None at all if that cannot be done."""
-    has_fixed_edges = any(type(value) is Edges for value in constants.values())
-    if has_fixed_edges or any(step.kind in ("Messages", "Formula") for step in steps):
+    edges = max((each.count for each in constants.values() if type(each) is Edges), default=0)
+    if edges > MOST_EDGES or any(step.kind in ("Messages", "Formula") for step in steps):
         return []
     read, backwards = {*outputs}, []
     for turn, run in sorted(_turns(steps).items(), reverse=True):
@@ -26,7 +28,7 @@ def merged(steps: list[Step], outputs: Collection[str], constants: Values) -> li
             run = [Step("Tape", {}, tape, tape.inputs, tape.results)]
         for step in reversed(run):
             if not read.isdisjoint(step.outputs):
-                backwards.append(replace(step, in_blocks=False))
+                backwards.append(replace(step, in_blocks=False, frees=()))
                 read.update(step.inputs)
     return backwards[::-1] if any(step.kind == "Tape" for step in backwards) else []
 

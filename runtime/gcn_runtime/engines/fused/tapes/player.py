@@ -26,8 +26,8 @@ MOST_INPUTS, LINE_LENGTH = 6, 13
 
 
 class Line(IntEnum):
-    INPUT, CONSTANT, ROW, LENGTH, BY_POSITION, RESULT = range(6)
-    GROUP, LOOP_WEIGHTS, AT_SOURCES, DEGREES, ARITHMETIC, SOFTMAX, REDUCE, LINEAR = range(6, 14)
+    INPUT, CONSTANT, ROW, LENGTH, KNOWN_GROUP, BY_POSITION, RESULT = range(7)
+    GROUP, LOOP_WEIGHTS, AT_SOURCES, DEGREES, ARITHMETIC, SOFTMAX, REDUCE, LINEAR = range(7, 15)
 
 
 FloatInputs = Annotated[tuple[Array, ...], types.UniTuple(get_args(Floats)[1], MOST_INPUTS)]
@@ -63,6 +63,9 @@ def player() -> Any:
                 lists.append(ids[a][b * length : (b + 1) * length])
             elif kind == Line.LENGTH:
                 lists.append(np.full(1, len(tables[a])))
+            elif kind == Line.KNOWN_GROUP:
+                ends = _ids_at(a, line[6]), _ids_at(b, line[7]), _ids_at(c, line[8])
+                groups.append((*ends, line[9]))
             elif kind == Line.BY_POSITION:
                 begins, _, positions, _ = groups[a]
                 groups.append((begins, positions, positions, int(np.int64(begins[-1]))))
@@ -181,6 +184,11 @@ def _as_row(table: Array) -> Array:
 @register_jitable
 def _table_at(address: int, rows: int, width: int) -> Any:
     return carray(_pointer(address), (rows, width), np.float32)
+
+
+@register_jitable
+def _ids_at(address: int, count: int) -> Any:
+    return carray(_pointer(address), count, np.uint32)
 
 
 @intrinsic

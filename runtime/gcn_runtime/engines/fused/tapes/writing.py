@@ -39,6 +39,9 @@ class Program:
         self._lists: dict[str, int] = {}
         self._groups: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
+        for name in {name: None for step in steps for name in step.inputs}:
+            if type(edges := values.get(name)) is grouping.Edges:
+                self._groups[name] = self._known_group(edges)
         for place, name in enumerate(floats, MOST_INPUTS - len(floats)):
             self._tables[name] = self._table(Line.INPUT, None, _width(values[name].shape), place)
         for step in steps:
@@ -120,6 +123,12 @@ class Program:
         if name not in self._lists:
             self._lists[name] = self._added("lists", Line.ROW, self._ids[name], 0, 1)
         return self._lists[name]
+
+    def _known_group(self, edges: grouping.Edges) -> int:
+        positions = edges.sources if edges.positions is None else edges.positions
+        self._held += (lists := [edges.begins, edges.sources, positions])
+        places = *(each.ctypes.data for each in lists), *map(len, lists)
+        return self._added("groups", Line.KNOWN_GROUP, *places, edges.reach)
 
     def _number(self, number: float) -> int:
         return self._constant(np.array([number], np.float32))
