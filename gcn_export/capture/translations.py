@@ -44,8 +44,10 @@ def index_put(
     reduction = "add" if accumulate else "none"
     axis = _only_indexed_axis(indices)
     is_mask = len(indices) == 1 and indices[0].dtype == ir.DataType.BOOL
-    if is_mask and len(values.shape) == 0 and len(indices[0].shape) == len(self.shape):
-        return op.Where(indices[0], op.Add(self, values) if accumulate else values, self)
+    if is_mask and len(values.shape) == 0:
+        trailing = list(range(len(indices[0].shape), len(self.shape)))
+        mask = op.Unsqueeze(indices[0], trailing) if trailing else indices[0]
+        return op.Where(mask, op.Add(self, values) if accumulate else values, self)
     if axis is not None:
         (ids,) = _without_masks([indices[axis]])
         before, after = op.Shape(self, end=axis), op.Shape(self, start=axis + 1)

@@ -107,4 +107,19 @@ def broadcast_implicitly(node: ir.Node, ops: Ops) -> ir.Value | None:
     return None
 
 
-CANONICAL_RULES = (skip_double_negation, skip_idle_reshape, expand_late, broadcast_implicitly)
+@rule("Where")
+def choose_flags_by_logic(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """ONNX Runtime has no `Where` for booleans."""
+    mask, chosen, other = operands(node)
+    if ir.DataType.BOOL not in (chosen.dtype, other.dtype):
+        return None
+    return ops.Or(ops.And(mask, chosen), ops.And(ops.Not(mask), other))
+
+
+CANONICAL_RULES = (
+    choose_flags_by_logic,
+    skip_double_negation,
+    skip_idle_reshape,
+    expand_late,
+    broadcast_implicitly,
+)

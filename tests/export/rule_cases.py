@@ -16,6 +16,8 @@ from tests.steps import summed
 
 _random = torch.Generator().manual_seed(0)
 NARROW, SQUARE, WIDE = (torch.randn(4, width, generator=_random) for width in (2, 4, 80))
+FOR_JOINED = {width: WIDE[:, :width].clone() for width in (8, 20, 32, 37)}
+TRUE = torch.tensor(True)
 GATES = WIDE[:, :12].t().contiguous()
 BIAS, MEAN, VARIANCE = torch.rand(3, 4, generator=_random) + 0.5
 
@@ -94,6 +96,14 @@ def largest(x, e):
     return reduced(x, e, "amax", -torch.inf)
 
 
+def wide(x):
+    return (x @ WIDE[:, :16]).tanh()
+
+
+def of_joined(width, *parts):
+    return F.linear(torch.cat(parts, dim=1), FOR_JOINED[width], BIAS).tanh()
+
+
 def with_loops(x, e):
     return torch.cat([e, torch.arange(len(x)).repeat(2, 1)], dim=1)
 
@@ -146,6 +156,18 @@ def wrapped(ids):
 
 
 CANONICAL = {
+    "choose_flags_by_logic": Cases(
+        lambda s: not ops(s.canonical)["Where"],
+        fires={
+            "where": lambda x, e, w: x * torch.where(x > 1, x < 2, x < 0),
+            "masked_fill": lambda x, e, w: x * (x > 0).masked_fill(x > 1, False),
+            "rows under a mask": lambda x, e, w: x * (x > 0).index_put((x[:, 0] > 1,), TRUE),
+        },
+        ignores={
+            "numbers under a mask": lambda x, e, w: x.index_put((x[:, 0] > 1,), BIAS[0]),
+            "added under a mask": lambda x, e, w: x.index_put((x[:, 0] > 1,), BIAS[0], True),
+        },
+    ),
     "skip_double_negation": Cases(
         lambda s: not ops(s.canonical)["Not"],
         fires={"not unequal": lambda x, e, w: w * ~(e[0] != e[1])},
@@ -201,6 +223,23 @@ PASSES = {
             "rows that are used twice": lambda x, e, w: sent(x, e, x[e[0]].tanh() + x[e[0]]),
         },
         ignores={"both ends": lambda x, e, w: sent(x, e, x[e[0]] - x[e[1]])},
+    ),
+    "multiply_before_joining": Cases(
+        lambda s: (
+            len(nodes(s.aggregates, "Gather")) > ops(s.canonical)["Gather"]
+            or not ops(s.aggregates)["Concat"]
+        ),
+        fires={
+            "both ends": lambda x, e, w: sent(x, e, of_joined(32, wide(x)[e[0]], wide(-x)[e[1]])),
+            "among other parts": lambda x, e, w: sent(
+                x, e, of_joined(37, w[:, None], (h := wide(x))[e[1]], h[e[0]] - h[e[1]], x[e[0]])
+            ),
+        },
+        refuses={
+            "narrow parts": lambda x, e, w: sent(x, e, of_joined(8, x[e[0]], x[e[1]])),
+            "scores of pairs": lambda x, e, w: of_joined(32, wide(x)[e[0]], wide(x)[e[1]]),
+        },
+        ignores={"rows of nodes": lambda x, e, w: of_joined(20, wide(x), summed(x, e))},
     ),
     "select_rows_early": Cases(
         lambda s: all(len(v.shape) == 1 for n in s.aggregates.graph for v in n.outputs if v.shape),
