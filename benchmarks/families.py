@@ -92,6 +92,10 @@ FAMILIES = {
     "GATv2Conv": lambda: zoo.Layers(pyg.GATv2Conv(64, 8, heads=8), pyg.GATv2Conv(64, 8)),
     "TransformerConv": lambda: pyg.TransformerConv(64, 8, heads=8),
     "GINEConv": lambda: pyg.GINEConv(nn.Linear(64, 64), edge_dim=4),
+    "CGConv": lambda: pyg.CGConv(64, 4, batch_norm=True),
+    "PNAConv": lambda: pyg.PNAConv(
+        64, 32, ["mean", "max"], ["identity"], torch.ones(3), edge_dim=4
+    ),
     "EdgeConv": lambda: pyg.EdgeConv(pyg.MLP([128, 64, 64])),
     "ResGatedGraphConv": layers(pyg.ResGatedGraphConv),
     "to_hetero SAGEConv": lambda: pyg.to_hetero(TwoSageLayers(), METADATA),
@@ -119,7 +123,7 @@ def inputs_for(name, model):
         return {key: x[n::2].clone() for n, key in enumerate(TYPES)}, relations
     third = {
         "RGCNConv": [torch.randint(4, edges.shape[1:])],
-        "GINEConv": [torch.randn(edges.size(1), 4)],
+        **{kind: [torch.randn(edges.size(1), 4)] for kind in ("GINEConv", "CGConv", "PNAConv")},
         "pooling": [batch],
         "links": [pairs],
     }

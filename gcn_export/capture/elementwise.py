@@ -1,7 +1,7 @@
 """Element-wise functions whose stock translations lose PyTorch's values somewhere in float32.
 
 Most round a small result against 1, or overflow on the way to a finite one. So do ONNX Runtime's
-own `Sigmoid`, `Elu`, `Selu` and `Celu`, which are therefore not used.
+own `Sigmoid`, `Elu`, `Selu` and `Celu`, which are therefore not used. Its `Softplus` is slow.
 """
 
 import math
@@ -37,14 +37,35 @@ def glu(self: Value, dim: int = -1) -> Value:
 
 
 def log_sigmoid(self: Value) -> Value:
-    return op.Sub(op.Min(self, 0.0), log1p(op.Exp(op.Neg(op.Abs(self)))))
+    return op.Sub(op.Min(self, 0.0), _above_relu(self))
+
+
+def softplus(self: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
+    x = _times(self, beta)
+    smooth = _times(op.Add(op.Relu(x), _above_relu(x)), 1 / beta)
+    if beta == 1 and threshold >= 20:  # From there on, it rounds to x anyway.
+        return smooth
+    return op.Where(op.Greater(x, float(threshold)), self, smooth)
+
+
+def mish(self: Value) -> Value:
+    return op.Mul(self, op.Tanh(softplus(self)))
+
+
+def _above_relu(x: Value) -> Value:
+    """`log1p(exp(-|x|))`, which unlike `log1p` itself meets no infinity."""
+    return op.Sub(*_log_and_excess(op.Exp(op.Neg(op.Abs(x)))))
+
+
+def _log_and_excess(x: Value) -> tuple[Value, Value]:
+    """`log(1 + x)`, and what the rounding of that sum added to it."""
+    total = op.Add(x, 1.0)
+    return op.Log(total), op.Div(op.Sub(op.Sub(total, 1.0), x), total)
 
 
 def log1p(self: Value) -> Value:
-    """`log(1 + x)`, less what the rounding of that sum added."""
-    total = op.Add(self, 1.0)
-    excess = op.Div(op.Sub(op.Sub(total, 1.0), self), total)
-    return op.Sub(op.Log(total), _unless_nan(excess, 0.0))
+    log, excess = _log_and_excess(self)
+    return op.Sub(log, _unless_nan(excess, 0.0))
 
 
 def expm1(self: Value) -> Value:
@@ -232,6 +253,8 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     aten.silu.default: silu,
     aten.glu.default: glu,
     aten.log_sigmoid.default: log_sigmoid,
+    aten.softplus.default: softplus,
+    aten.mish.default: mish,
     aten.elu.default: elu,
     aten.celu.default: celu,
     aten.selu.default: selu,

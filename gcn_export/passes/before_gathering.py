@@ -65,6 +65,26 @@ def multiply_before_joining(node: ir.Node, ops: Ops) -> ir.Value | None:
     return reduce(ops.Add, terms)
 
 
+@rule("Gather")
+def select_before_joining(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """`cat([x[i], x[j]], -1)[:, tower]` selects from `x`, which leaves the rule above a matrix."""
+    joined, index = made_by(node.inputs[0], "Concat"), operands(node)[1]
+    if joined is None or len(dims(node.inputs[0])) != 3 or index.shape != ():
+        return None
+    parts = operands(joined)
+    if (axis_of(node) % 3, axis_of(joined) % 3) != (1, 2) or not any(map(_table_and_ids, parts)):
+        return None
+    if not _is_sent(node.outputs[0]):
+        raise Refused("the rows are no messages, and may be far fewer than the nodes")
+
+    def selected(part: ir.Value) -> ir.Value:
+        if found := _table_and_ids(part):
+            return ops.Gather(ops.Gather(found[0], index, axis=1), found[1], axis=0)
+        return ops.Gather(part, index, axis=1)
+
+    return ops.Concat(*map(selected, parts), axis=1)
+
+
 def _table_and_ids(rows: ir.Value) -> list[ir.Value] | None:
     gather = made_by(rows, "Gather")
     if gather is None or axis_of(gather) != 0:

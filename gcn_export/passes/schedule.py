@@ -5,7 +5,11 @@ import onnx_ir as ir
 from gcn_export.ir.canonical import canonicalize
 from gcn_export.ir.rules import log
 from gcn_export.passes.batch_norm import fold_batch_norm
-from gcn_export.passes.before_gathering import compute_before_gathering, multiply_before_joining
+from gcn_export.passes.before_gathering import (
+    compute_before_gathering,
+    multiply_before_joining,
+    select_before_joining,
+)
 from gcn_export.passes.bias import fuse_bias
 from gcn_export.passes.edge_rows import select_rows_early
 from gcn_export.passes.long_sums import widen_long_sum
@@ -29,7 +33,7 @@ REWRITES = (
     aggregate_before_widening,
     fuse_bias,
 )
-WEIGHT_REWRITES = (fold_batch_norm, multiply_before_joining)
+WEIGHT_REWRITES = (fold_batch_norm, select_before_joining, multiply_before_joining)
 
 MOST_ROUNDS = 100  # One round applies one rule everywhere. The test zoo needs at most 9.
 

@@ -100,6 +100,11 @@ def wide(x):
     return (x @ WIDE[:, :16]).tanh()
 
 
+def towers(x, e):
+    h = (x @ WIDE[:, :32]).tanh().view(-1, 2, 16)
+    return torch.cat([h[e[0]], h[e[1]]], dim=-1)
+
+
 def of_joined(width, *parts):
     return F.linear(torch.cat(parts, dim=1), FOR_JOINED[width], BIAS).tanh()
 
@@ -240,6 +245,12 @@ PASSES = {
             "scores of pairs": lambda x, e, w: of_joined(32, wide(x)[e[0]], wide(x)[e[1]]),
         },
         ignores={"rows of nodes": lambda x, e, w: of_joined(20, wide(x), summed(x, e))},
+    ),
+    "select_before_joining": Cases(
+        lambda s: not ops(s.aggregates)["Concat"],
+        fires={"a tower": lambda x, e, w: sent(x, e, of_joined(32, towers(x, e)[:, 1]))},
+        refuses={"rows that are returned": lambda x, e, w: towers(x, e)[:, 1]},
+        ignores={"a column": lambda x, e, w: towers(x, e)[:, :, 1]},
     ),
     "select_rows_early": Cases(
         lambda s: all(len(v.shape) == 1 for n in s.aggregates.graph for v in n.outputs if v.shape),

@@ -52,6 +52,7 @@ UNARY = {
     "prelu": lambda x: F.prelu(x, x.new_full((1,), 0.2)),
     "round, decimals": lambda x: x.round(decimals=2),
     "softplus, beta": lambda x: F.softplus(x, beta=3, threshold=5),
+    "softplus, negative beta": lambda x: F.softplus(x, beta=-0.5),
     "threshold": lambda x: F.threshold(x, 0.5, -2),
     "x + 1e-30": lambda x: x + 1e-30,
     "x / 3": lambda x: x / 3,
