@@ -82,9 +82,10 @@ def test_a_failed_run_is_named_for_what_it_is(exported, monkeypatch, message, ki
         raise RuntimeError(f"[ONNXRuntimeError] : 1 : FAIL : Status Message: {message}")
 
     file = exported("GCNConv")
-    monkeypatch.setattr(file.session.engine.session, "run", failing)
+    session = Session(file.path.read_bytes(), engine="onnx")
+    monkeypatch.setattr(session.engine.session, "run", failing)
     with pytest.raises(kind, match=words):
-        file.session(*file.example)
+        session(*file.example)
 
 
 def test_the_self_test_holds_each_value_to_its_own_tolerance():
