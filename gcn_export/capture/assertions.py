@@ -8,13 +8,17 @@ from types import CodeType, FrameType
 from gcn_export.signature.blame import is_model_code
 
 _RAISES = ("RAISE_VARARGS", "RERAISE")
-_ON_THE_WAY = ("TO_BOOL", "PRECALL", "CALL", "EXTENDED_ARG", "CACHE", "UNARY_NOT")
+_LOADS = ("LOAD_FAST", "LOAD_FAST_BORROW")
+_ON_THE_WAY = ("TO_BOOL", "EXTENDED_ARG", "UNARY_NOT")
 
 
-def passing_answer(frame: FrameType) -> bool | None:
-    """The answer with which the frame's present test goes on, if the other stops the model."""
+def passing_answer(frame: FrameType, *, of_equality: bool) -> bool | None:
+    """The answer with which the frame's present test goes on, if the other stops the model.
+
+    `of_equality` says that what is asked about is the result of an `==`.
+    """
     code = _Code.of(frame.f_code)
-    sides = code.sides_of_test(frame.f_lasti)
+    sides = code.sides_of_test(frame.f_lasti, of_equality=of_equality)
     raising = [answer for answer, start in sides.items() if code.only_raises(start)]
     if len(raising) != 1 or code.catches(sides[raising[0]]):
         return None
@@ -46,12 +50,17 @@ class _Code:
     def of(cls, code: CodeType) -> "_Code":
         return cls(code)
 
-    def sides_of_test(self, offset: int) -> dict[bool, int]:
+    def sides_of_test(self, offset: int, *, of_equality: bool = False) -> dict[bool, int]:
         """Where each answer leads. It is empty if the answer goes to no jump."""
         step, is_negated = self._steps[max(each for each in self._steps if each <= offset)], False
         if step.opname.startswith("CALL"):  # Only `bool(...)` hands on the answer as it is.
             return self._sides_after_call(step.offset)
-        while step.opname in _ON_THE_WAY and not step.opname.startswith("CALL"):
+        if step.opname == "COMPARE_OP":
+            # Whatever their operator, two tuples ask whether their members are equal.
+            if not step.argrepr.startswith("bool(") or (of_equality and step.argval != "=="):
+                return {}
+            step = self._steps[self._next[step.offset]]
+        while step.opname in _ON_THE_WAY:
             is_negated ^= step.opname == "UNARY_NOT"
             step = self._steps[self._next[step.offset]]
         step = self._past_variable(step)
@@ -62,10 +71,12 @@ class _Code:
 
     def _past_variable(self, step: dis.Instruction) -> dis.Instruction:
         """The answer may be stored and read back at once, as in an `assert` that pytest rewrote."""
-        if step.opname != "STORE_FAST":
-            return step
-        load = self._steps[self._next[step.offset]]
-        if not load.opname.startswith("LOAD_FAST") or load.argval != step.argval:
+        load = self._steps[self._next[step.offset]] if step.opname == "STORE_FAST" else step
+        if step.opname == "STORE_FAST_LOAD_FAST":
+            is_read_back = step.argval[0] == step.argval[1]
+        else:
+            is_read_back = load is not step and load.opname in _LOADS and load.argval == step.argval
+        if not is_read_back:
             return step
         following = self._steps[self._next[load.offset]]
         while following.opname in ("TO_BOOL", "EXTENDED_ARG"):

@@ -50,7 +50,8 @@ class Questions:
         if is_known or not has_free_unbacked_symbols(condition):
             return None
         is_pyg = package_of(caller) == "torch_geometric"
-        if (passing := passing_answer(caller)) is not None:
+        is_equality = internals.expression_of(condition).is_Equality
+        if (passing := passing_answer(caller, of_equality=is_equality)) is not None:
             if not (is_pyg and internals.is_about_lengths(condition)):
                 self.dropped[locate_here()] = None
             internals.assume(condition if passing else torch.sym_not(condition))
@@ -77,7 +78,7 @@ class Questions:
         return side
 
     def about_tensor(self, truth: Tensor, caller: FrameType) -> bool:
-        if (passing := passing_answer(caller)) is not None:
+        if (passing := passing_answer(caller, of_equality=hasattr(truth, "is_eq"))) is not None:
             self.assert_that(truth.bool() if passing else ~truth.bool(), like=truth)
             return passing
         if (marked := getattr(truth, "is_any_of", None)) is not None:
@@ -101,7 +102,7 @@ class Questions:
 
 
 def remember_origin(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-    """Mark what is computed from floats, and the mask of which `any()` or `all()` was taken."""
+    """Mark what comes from floats or from `==`, and the mask behind an `any()` or `all()`."""
     made = [each for each in pytree.tree_leaves(result) if isinstance(each, Tensor)]
     made = args[:1] if name == "__setitem__" else made
     exact = [each for each in made if not each.is_floating_point()]
@@ -109,6 +110,8 @@ def remember_origin(name: str, args: Any, kwargs: dict[str, Any], result: Any) -
     operands = () if takes_shape_only or not exact else pytree.tree_leaves((args, kwargs))
     for each in exact if any(map(_is_from_floats, operands)) else ():
         vars(each)["is_from_floats"] = True
+    for each in exact if name in ("eq", "__eq__") else ():
+        vars(each)["is_eq"] = True
     if name in ("any", "all") and len(args) == 1 and not kwargs:
         result.is_any_of = args[0], name == "all"
 

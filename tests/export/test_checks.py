@@ -1,5 +1,7 @@
 """Assertions and tests of sizes, which can only stop a model or choose among equal kernels."""
 
+import sys
+
 import pytest
 import torch
 import torch_geometric.nn as pyg
@@ -9,6 +11,8 @@ from torch_geometric.utils import to_dense_batch
 import gcn_export
 import gcn_runtime
 from gcn_export import ExportError
+from gcn_export.capture.assertions import passing_answer
+from gcn_export.signature import template
 from gcn_runtime import InputError
 from tests.steps import Forward, Step, assert_like_eager, session_of, summed
 from tests.zoo import WIDTH, plain, pooled, with_statistics
@@ -105,7 +109,65 @@ def raises_only_sometimes(self, h, edge_index):
     return summed(h, edge_index)
 
 
-@pytest.mark.parametrize("step", [caught_here, caught_above, raises_only_sometimes])
+def compares_tuples(self, h, edge_index):
+    if (edge_index.min() // 99,) != (0,):
+        raise ValueError
+    return summed(h, edge_index)
+
+
+@pytest.mark.parametrize(
+    "step", [caught_here, caught_above, raises_only_sometimes, compares_tuples]
+)
 def test_a_test_after_which_the_model_can_go_on_is_a_branch(step, tmp_path):
     with pytest.raises(ExportError, match="lets Python decide"):
         session_of(Step(step), tmp_path)
+
+
+FORMS = {
+    "assert t": True,
+    "assert not t, 'why'": False,
+    "assert bool(t)": True,
+    "assert not bool(t)": False,
+    "assert t < 3": True,
+    "assert t == 3": True,
+    "if t != 3: raise ValueError": False,
+    "if not 0 < t: raise ValueError": True,
+    "if t < 3 or len([]): raise ValueError": False,
+    "if (t,) != (3,): raise ValueError": None,
+    "same = (t,) == (3,); assert same": None,
+    "if t: raise ValueError": False,
+    "if not t: raise ValueError": True,
+    "bad = not t\n if bad: raise ValueError": True,
+    "bad = bool(t); assert not bad": False,
+    "with open(os.devnull): assert t": True,
+    "for _ in range(1): assert t": True,
+    "with contextlib.suppress(AssertionError): assert t": None,
+    "other = 1; bad = not t; assert other": None,
+    "assert str(not t)": None,
+    "assert t or 1 + len([])": None,
+    "if t: return": None,
+    "while not t: pass": None,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_assertions_are_read_from_this_pythons_bytecode(form):
+    """Each release compiles them in its own way."""
+    answers = []
+
+    class Test:
+        def __init__(self, of_equality=False):
+            self.of_equality = of_equality
+
+        __lt__ = __gt__ = __ne__ = lambda *_: Test()
+
+        def __eq__(self, _):
+            return Test(of_equality=True)
+
+        def __bool__(self):
+            answers.append(passing_answer(sys._getframe(1), of_equality=self.of_equality))
+            return answers[-1] is not False
+
+    caller = {"t": Test(), "__name__": template.__name__}  # No handler beyond it is the model's.
+    exec(f"import contextlib, os\ndef forward(t):\n {form}\nforward(t)", caller)
+    assert answers == [FORMS[form]]

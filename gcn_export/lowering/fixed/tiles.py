@@ -29,7 +29,7 @@ def reduce_by_fixed_tiles(ops: Ops, aggregate: Aggregate, *, on_gpu: bool) -> ir
 
     table, weights, sums = rows.padded_table(ops, aggregate), _padded_weights(ops, aggregate), []
     for members in np.split(nodes, cuts) if cuts else [np.arange(count)]:
-        level = np.arange(max(degree[members].max(), 1))[:, None]
+        level = np.arange(degree[members].max(initial=1))[:, None]
         slots = order[np.where(level < degree[members], begin[members] + level, -1)]
         sums.append(_reduce_tile(ops, aggregate, table, sources, weights, slots, on_gpu))
     joined = ops.Concat(*sums, axis=1) if cuts else sums[0]
