@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 SHARE ?= 0/1
 BIN := .venv/bin
 READY := .venv/.ready
@@ -27,9 +28,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+$(READY): pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
 # docs/verification.md says what this covers. It fails if there is no GPU.
@@ -98,7 +99,7 @@ build/predict: examples/c/predict.c
 
 build/oldest-runtime/.ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet onnxruntime==1.18.0 numpy==1.26.0 click==8.2.0
+	$(@D)/bin/pip install --quiet onnxruntime==1.24.1 numpy==2.3.2 click==8.2.0
 	touch $@
 
 build/oldest-torch/.ready: pyproject.toml
@@ -108,7 +109,7 @@ build/oldest-torch/.ready: pyproject.toml
 
 build/aarch64/.ready:
 	$(CONDA) $(CURDIR)/$(@D)/qemu "qemu-execve-aarch64>=10"
-	$(CONDA) $(CURDIR)/$(@D)/python --platform linux-aarch64 --no-pyc python=3.11 libstdcxx
-	$(BIN)/pip install --quiet --target $(@D)/site --python-version 3.11 --only-binary :all: \
+	$(CONDA) $(CURDIR)/$(@D)/python --platform linux-aarch64 --no-pyc python=3.14 libstdcxx
+	$(BIN)/pip install --quiet --target $(@D)/site --python-version 3.14 --only-binary :all: \
 		--platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 onnxruntime click numba onnx
 	touch $@

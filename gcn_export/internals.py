@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import CodeType
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 import onnx_ir as ir
@@ -46,7 +46,6 @@ __all__ = [
     "pytree",
 ]
 
-Proxy = TypeVar("Proxy", bound=Tensor)
 
 # Tensors and modules
 
@@ -68,7 +67,7 @@ def stored_entries(coo: Tensor) -> tuple[Tensor, Tensor]:
     return coo._indices(), coo._values()
 
 
-def without_storage(kind: type[Proxy]) -> Proxy:
+def without_storage[Proxy: Tensor](kind: type[Proxy]) -> Proxy:
     return Tensor._make_wrapper_subclass(kind, (0,))
 
 

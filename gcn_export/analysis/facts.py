@@ -4,8 +4,6 @@ A *space* is a set of rows, such as "nodes", "edges", or the edges that a mask k
 *layout* lists the spaces that lie end to end along its varying axis: edges, then self-loops.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Hashable
 from dataclasses import dataclass, replace
 from math import inf

@@ -39,7 +39,7 @@ def shape(node: ir.Node, facts: Facts) -> Fact:
 def rearrange(node: ir.Node, facts: Facts) -> Fact:
     """Picking and joining the entries of shapes."""
     if node.op_type == "Concat":
-        pieces = map(_entries, operands(node), facts)
+        pieces = map(_entries, operands(node), facts, strict=True)
         return _lengths([entry for piece in pieces for entry in piece])
     need(all(fact is SHARED for fact in facts[1:]))
     entries = _entries(operands(node)[0], facts[0])
@@ -54,7 +54,7 @@ def rearrange(node: ir.Node, facts: Facts) -> Fact:
 def arithmetic(node: ir.Node, facts: Facts) -> Fact:
     """`n + 1` is a known length. Any other arithmetic on sizes gives a length of unknown rows."""
     need(node.outputs[0].dtype == ir.DataType.INT64)
-    entries = list(map(_entries, operands(node), facts))
+    entries = list(map(_entries, operands(node), facts, strict=False))
     need(all(len(each) == 1 for each in entries))
     lengths = [length for (length,) in entries if length is not None]
     added = [array for array in map(constant, node.inputs) if array is not None]

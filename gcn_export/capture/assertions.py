@@ -47,7 +47,7 @@ class _Code:
 
     @classmethod
     @lru_cache(maxsize=256)
-    def of(cls, code: CodeType) -> "_Code":
+    def of(cls, code: CodeType) -> _Code:
         return cls(code)
 
     def sides_of_test(self, offset: int, *, of_equality: bool = False) -> dict[bool, int]:

@@ -69,9 +69,10 @@ def _capture(
     require_selections_may_be_empty(subject.amended(size_ranges=ranges), traced)
     subject = _with_assertions(subject, traced)
     results = traced.program.graph.output_node().args[0][-len(subject.contract.file_outputs) :]
+    as_traced = partial(_as_traced, subject, traced)
     subject = subject.amended(
         size_ranges=without_shortcuts(subject, traced, ranges),
-        outputs=tuple(map(partial(_as_traced, subject, traced), subject.contract.outputs, results)),
+        outputs=tuple(map(as_traced, subject.contract.outputs, results, strict=True)),
     )
     name_after_modules(model.graph, subject.contract)
     for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):

@@ -68,9 +68,10 @@ def _agrees(
         other = trace(subject, feeds, emptied=emptied, sides=general.questions.sides)
         needed = other.guards.ranges().items()
         results = [_run(each, feeds, emptied) for each in (general, other)]
-    except (ExportError, RuntimeError, IndexError, ValueError):
+    except ExportError, RuntimeError, IndexError, ValueError:
         return False
-    return needed <= subject.contract.size_ranges.items() and all(map(_same, *results))
+    is_in_range = needed <= subject.contract.size_ranges.items()
+    return is_in_range and all(map(_same, *results, strict=True))
 
 
 def _same(a: Array, b: Array) -> bool:

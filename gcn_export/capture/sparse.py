@@ -4,8 +4,6 @@ It keeps the entries as three dense vectors and implements a short list of opera
 Every other operation is refused by name: left to torch, it would act on an empty tensor.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

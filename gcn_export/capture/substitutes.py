@@ -53,10 +53,10 @@ class Shape(tuple[Any, ...]):
         found = super().__getitem__(index)
         return Shape(found) if isinstance(index, slice) else found
 
-    def __add__(self, other: Any) -> "Shape":
+    def __add__(self, other: Any) -> Shape:
         return Shape((*self, *other))
 
-    def __radd__(self, other: Any) -> "Shape":
+    def __radd__(self, other: Any) -> Shape:
         return Shape((*other, *self))
 
     def numel(self) -> Any:

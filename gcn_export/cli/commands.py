@@ -229,7 +229,7 @@ def _reporting(given: dict[str, Any], file: Path) -> Iterator[None]:
         yield
 
 
-def _load_job(**given: Any) -> "Job":
+def _load_job(**given: Any) -> Job:
     from gcn_export.cli.loading import load_job
 
     job = load_job(**given)

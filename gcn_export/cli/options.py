@@ -1,10 +1,11 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import click
 
-from gcn_runtime.cli.common import FILE, GRAPH, Command, graph_options, json_option, options
+from gcn_runtime.cli.common import FILE, GRAPH, graph_options, json_option, options
 
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True
@@ -58,7 +59,7 @@ parity_options = options(
 )
 
 
-def output_option(default: str) -> Callable[[Command], Command]:
+def output_option[Command: Callable[..., Any]](default: str) -> Callable[[Command], Command]:
     return click.option("-o", "--output", type=FILE, default=default, show_default=True)
 
 

@@ -1,7 +1,5 @@
 """The one operation that every message-passing layer comes down to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Adding nodes to a graph."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A linear layer, whether it came as `Gemm` or as `MatMul`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import onnx_ir as ir

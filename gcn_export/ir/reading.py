@@ -64,7 +64,7 @@ def same_size(a: Any, b: Any) -> bool:
 
 
 def same_shape(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return len(a) == len(b) and all(map(same_size, a, b))
+    return len(a) == len(b) and all(map(same_size, a, b, strict=True))
 
 
 def reads(node: ir.Node) -> Iterator[ir.Value]:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Iterator, Mapping
 from itertools import count, takewhile
 from types import SimpleNamespace
@@ -57,11 +58,16 @@ def as_tensor(value: Any) -> Any:
     return torch.tensor(value) if is_numeric else value
 
 
+def signature_of(model: nn.Module) -> inspect.Signature:
+    """Its annotations may name what was imported for a type checker only."""
+    return inspect.signature(model.forward, annotation_format=Format.FORWARDREF)
+
+
 def possible_calls(model: nn.Module, example: Any) -> Iterator[Call]:
     """The calls that `example` can stand for, the likeliest first."""
     parameters = [
         parameter
-        for parameter in inspect.signature(model.forward).parameters.values()
+        for parameter in signature_of(model).parameters.values()
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
     if isinstance(example, tuple | list):

@@ -1,7 +1,5 @@
 """The user's model as a function from the inputs of a file to its outputs."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext

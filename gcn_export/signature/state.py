@@ -31,11 +31,11 @@ class _Outcome:
     attributes: dict[str, Any]
     written: list[str]
 
-    def differences(self, other: "_Outcome") -> list[str]:
+    def differences(self, other: _Outcome) -> list[str]:
         names = {**self.attributes, **other.attributes}
         return [n for n in names if not _same(self.attributes.get(n), other.attributes.get(n))]
 
-    def matches(self, other: "_Outcome") -> bool:
+    def matches(self, other: _Outcome) -> bool:
         return _same(self.answer, other.answer) and not self.differences(other)
 
 
@@ -147,7 +147,7 @@ def _frozen(value: Any) -> Any:
 def _same(a: Any, b: Any) -> bool:
     """Equal but for the order in which torch's threads add."""
     if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_same, a, b, strict=True))
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         return type(a) is type(b) and bool(a == b or (a != a and b != b))
     if a.shape != b.shape or a.dtype.kind != "f" or b.dtype.kind != "f":

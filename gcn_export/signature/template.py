@@ -1,7 +1,6 @@
 """A call to `forward` with its tensors taken out, so that others can be put in."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
@@ -11,7 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from gcn_export.internals import GRAPH_COUNT, pytree
-from gcn_export.signature.conventions import Call, as_tensor, attributes_of, is_graph_object
+from gcn_export.signature.conventions import (
+    Call,
+    as_tensor,
+    attributes_of,
+    is_graph_object,
+    signature_of,
+)
 from gcn_export.signature.devices import GpuRedirect
 from gcn_export.signature.foreign import require_no_foreign_argument
 from gcn_runtime.inputs.nesting import Path, is_heterogeneous, key_of
@@ -25,7 +30,7 @@ class Template:
     """The example's tensors (`leaves`) and whole `numbers` by name, and the `paths` to them."""
 
     def __init__(self, model: nn.Module, call: Call) -> None:
-        self.example, signature = call, inspect.signature(model.forward)
+        self.example, signature = call, signature_of(model)
         bound = signature.bind(*call[0], **call[1])
         self.parameters = [
             name

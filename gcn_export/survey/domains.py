@@ -1,7 +1,5 @@
 """From the uses of an input to the values that each of its columns may hold."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a trace shows about the inputs, before anything has a name or a role."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum

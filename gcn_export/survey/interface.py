@@ -97,7 +97,7 @@ def interface_of(
                 counts.setdefault(name, candidate)
     return Interface(
         naming.inputs,
-        tuple(map(naming.output, outputs, findings.outputs, outputs.values())),
+        tuple(map(naming.output, outputs, findings.outputs, outputs.values(), strict=True)),
         example,
         sizes,
         naming.fixed,

@@ -4,8 +4,6 @@ An axis varies if the program leaves it free and it holds rows: nodes, edges, th
 batch, or whatever ids name. Any other, such as a width or a number of steps, keeps its length.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

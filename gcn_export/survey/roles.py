@@ -4,8 +4,6 @@ A conventional name settles only what the program leaves open, such as which of 
 a row for each node a `Graph`'s features go to.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field

@@ -54,7 +54,7 @@ class Case:
     """Whether its values are of a size or a sign that the example need not have."""
 
     @classmethod
-    def of(cls, subject: ModelUnderTest, name: str, feeds: Feeds, repeated: bool = False) -> "Case":
+    def of(cls, subject: ModelUnderTest, name: str, feeds: Feeds, repeated: bool = False) -> Case:
         specs, nodes = subject.inputs, subject.contract.fixed_sizes.get("nodes")
         if sets := node_sets(specs):
             nodes = sum(length_of(specs, feeds, axis) for axis in sets)
@@ -64,7 +64,7 @@ class Case:
         count = sum(counts) if counts else None if edges is None else edges.shape[1]
         return cls(name, feeds, nodes, edges, count, repeated)
 
-    def on(self, subject: ModelUnderTest, feeds: Feeds) -> "Case":
+    def on(self, subject: ModelUnderTest, feeds: Feeds) -> Case:
         return replace(
             Case.of(subject, self.name, feeds, self.repeated), is_extreme=self.is_extreme
         )

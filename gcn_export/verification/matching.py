@@ -81,7 +81,7 @@ def _match_outputs(subject: ModelUnderTest, engine: Engine, example: Feeds) -> l
         return list(range(len(names)))
     try:
         offered = engine.run(example)
-    except (InputError, ProviderError):
+    except InputError, ProviderError:
         return list(range(len(specs)))  # The first check will report why.
 
     def distance(position: int, wanted: Array) -> float:

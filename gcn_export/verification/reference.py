@@ -54,7 +54,7 @@ class Tolerance:
         return self.rtol is None and self.atol is None
 
     @property
-    def derived(self) -> "Tolerance":
+    def derived(self) -> Tolerance:
         return replace(self, rtol=None, atol=None)
 
     def __str__(self) -> str:
@@ -86,7 +86,7 @@ class Reference:
         self.exact = self.single
         try:
             exact = run_exactly(subject, feeds, self._run)
-        except (RuntimeError, TypeError):  # An operator has no float64 kernel.
+        except RuntimeError, TypeError:  # An operator has no float64 kernel.
             exact = []
         if [a.shape for a in exact] == [a.shape for a in self.single]:
             self.exact = exact

@@ -3,8 +3,6 @@
 Both forms stand for the same matrix A, where row i receives: an edge from j to i is A[i, j].
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import torch

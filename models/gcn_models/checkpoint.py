@@ -1,7 +1,5 @@
 """A trained network with what it takes to rebuild and deploy it, stored as safetensors."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import asdict, dataclass

@@ -1,13 +1,9 @@
 """The normalisations of an adjacency matrix and of node features."""
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor, nn
 
 from gcn_models.adjacency import EdgeList, Matrix
-
-Adjacency = TypeVar("Adjacency", bound=Matrix | EdgeList)
 
 
 def inverse_power(degree: Tensor, exponent: float) -> Tensor:
@@ -16,13 +12,13 @@ def inverse_power(degree: Tensor, exponent: float) -> Tensor:
     return degree.masked_fill(isolated, 1).pow(-exponent).masked_fill(isolated, 0)
 
 
-def symmetric(graph: Adjacency) -> Adjacency:
+def symmetric[Adjacency: Matrix | EdgeList](graph: Adjacency) -> Adjacency:
     """D^-1/2 A D^-1/2, where D holds the row sums of A."""
     scale = inverse_power(graph.row_sums(), 0.5)
     return graph.scaled(scale, scale)  # type: ignore[return-value]
 
 
-def row_mean(graph: Adjacency) -> Adjacency:
+def row_mean[Adjacency: Matrix | EdgeList](graph: Adjacency) -> Adjacency:
     """D^-1 A, where D holds the row sums of A."""
     return graph.scaled(inverse_power(graph.row_sums(), 1))  # type: ignore[return-value]
 

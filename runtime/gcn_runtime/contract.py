@@ -1,7 +1,5 @@
 """What an exported file says about itself. `docs/contract.md` describes the stored form."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field

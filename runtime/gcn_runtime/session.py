@@ -1,6 +1,6 @@
 """An exported model, ready to answer."""
 
-from __future__ import annotations
+from __future__ import annotations  # Or inspecting `self_test` would need its import.
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,6 +1,5 @@
 """Reading a contract's JSON, of this format or an earlier one, into typed objects."""
 
-import types
 import typing
 from dataclasses import is_dataclass
 from enum import EnumType
@@ -13,7 +12,7 @@ _field_types = cache(typing.get_type_hints)
 def typed(kind: Any, value: Any) -> Any:
     """Read a JSON value as the annotation `kind`, or raise `ValueError`."""
     origin, options = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
+    if origin is typing.Union:
         exact = type(value) in options
         return value if exact else typed(options[0], value)
     if origin is Literal and value in options:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
@@ -24,6 +25,9 @@ from gcn_export import ExportError
 from gcn_export.ir.building import Ops
 from tests import zoo
 from tests.zoo import WIDTH, ZOO, plain
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def test_public_names():
@@ -177,3 +181,11 @@ def test_constants_are_int64_where_numpy_would_choose_int32(monkeypatch):
     monkeypatch.setattr(np, "asarray", narrow)
     types = [ops.constant(value).dtype for value in (1, [0, -1], np.int32(1))]
     assert types == [ir.DataType.INT64, ir.DataType.INT64, ir.DataType.INT32]
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(tmp_path):
+    class Annotated(torch.nn.Module):
+        def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+            return zoo.index_add(x, edge_index)
+
+    assert gcn_export.export(Annotated(), zoo.plain(9, 20), tmp_path / "m.onnx").passed

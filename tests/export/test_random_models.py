@@ -161,7 +161,7 @@ def test_right_or_refused(seed, tmp_path):
     model = Chain([make(pick) for make in makers])
     try:
         session = session_of(model, tmp_path, inputs(*pick([(25, 80), (400, 1200)])))
-    except (ExportError, InputError):
+    except ExportError, InputError:
         assert extra is size_condition
         return
     contract = session.contract

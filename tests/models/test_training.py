@@ -21,7 +21,9 @@ def communities():
 
 
 def same_weights(a, b):
-    return all(map(torch.equal, a.model.state_dict().values(), b.model.state_dict().values()))
+    return all(
+        map(torch.equal, *(each.model.state_dict().values() for each in (a, b)), strict=True)
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

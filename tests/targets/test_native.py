@@ -24,7 +24,7 @@ PYTHONS = {
         SYSROOT,
         "-E",
         f"PYTHONPATH={ROOT / 'runtime'}:{ARM / 'site'}",
-        ARM / "python/bin/python3.11",
+        ARM / "python/bin/python3.14",
     ],
 }
 OPENVINO = """

@@ -34,7 +34,7 @@ class Job:
     """What the command should tell the user before it starts."""
 
     @classmethod
-    def of(cls, trained: Trained, graph: Graph | None = None) -> "Job":
+    def of(cls, trained: Trained, graph: Graph | None = None) -> Job:
         """Without `graph`, a random one stands in as the example."""
         config, generator = trained.config, torch.Generator().manual_seed(0)
         x = torch.rand(40, config.features, generator=generator)

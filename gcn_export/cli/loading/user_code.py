@@ -68,5 +68,5 @@ def _keyword(argument: str) -> tuple[str, Any]:
         raise InputError(f"--arg takes name=value, not {argument!r}.")
     try:
         return name.strip(), ast.literal_eval(text.strip())
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return name.strip(), _WORDS.get(text.strip().lower(), text)

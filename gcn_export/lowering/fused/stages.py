@@ -5,8 +5,6 @@ If all of them go row by row, the engine runs the stage on blocks of rows. *Defe
 wide ones of each edge, belong to no stage: each that reads one computes it anew.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field

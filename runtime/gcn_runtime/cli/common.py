@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 
@@ -22,7 +22,6 @@ OUR_BUG = 70
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
 GRAPH = click.Path(path_type=Path)  # A folder holds the tables of a heterogeneous graph.
 
@@ -34,7 +33,7 @@ class Commands(click.Group):
         try:
             with optional_imports():
                 return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
@@ -56,7 +55,7 @@ class Commands(click.Group):
         raise click.exceptions.Exit(code)
 
 
-def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def options[Command](*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     """Several click options as one decorator."""
 
     def decorate(command: Command) -> Command:

@@ -36,7 +36,7 @@ class Request:
         nodes: Sequence[str] = (),
         pairs: Path | None = None,
         **options: Any,
-    ) -> "Request":
+    ) -> Request:
         binder = Binder(contract)
         if path is None and options["features"] is None and not (pairs and binder.own_nodes):
             raise InputError("Name a graph file or, for a model that holds its graph, --features.")

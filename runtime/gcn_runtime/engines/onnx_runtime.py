@@ -23,7 +23,7 @@ from gcn_runtime.errors import InputError, ModelFileError
 FATAL_ONLY = 4  # Errors reach the caller as exceptions; the log would only repeat them.
 MOST_POOLED_INPUT_BYTES = 2**28
 
-_ENGINES: "WeakSet[Engine]" = WeakSet()
+_ENGINES: WeakSet[Engine] = WeakSet()
 
 
 class Engine:

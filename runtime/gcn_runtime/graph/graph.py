@@ -1,7 +1,5 @@
 """A graph with its features, independent of any model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field, fields, replace

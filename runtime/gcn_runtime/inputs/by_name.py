@@ -32,7 +32,7 @@ def in_column_order(x: Any, theirs: tuple[str, ...], ours: tuple[str, ...]) -> A
     return x[..., [position[name] for name in ours]]
 
 
-def table_in(frame: Any, contract: Contract, own: "OwnNodes | None") -> Graph:
+def table_in(frame: Any, contract: Contract, own: OwnNodes | None) -> Graph:
     """The features and ids of a frame. Its one column that is no feature may hold the ids."""
     names, ours = column_names(frame), contract.feature_names
     others = [name for name in names if name not in ours]

@@ -1,7 +1,5 @@
 """Which engine answers a call. That depends on the file and on the size of the input alone."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -126,7 +124,7 @@ class Router:
             try:
                 outputs, self.last_engine = self._run_fused(given, feeds, sizes), "fused"
                 return outputs
-            except (Unfit, InputError):
+            except Unfit, InputError:
                 pass  # The usual checks name the fault, or the operators can take the input.
             except ModelFileError as error:
                 self._obstacle = f"a stage of the plan failed: {error}"

@@ -1,7 +1,5 @@
 """The cases embedded in a file: recording what PyTorch gave, and replaying it without torch."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections.abc import Callable

@@ -83,7 +83,7 @@ def diff(
         sessions = [open_session(path, device, threads, engine) for path in (old, new)]
         differences = contracts.differences(*(session.contract for session in sessions))
         run = partial(_run, graph=graph, reading=reading, runs=runs, differences=differences)
-        (was, before), (now, after) = map(run, (old, new), sessions)
+        (was, before), (now, after) = map(run, (old, new), sessions, strict=True)
         changes = answers.compare_all(before, after, threshold=threshold, top=top)
         found = Comparison(was, now, differences, *changes, min_agreement, max_error)
         found.require_a_check()

@@ -61,7 +61,9 @@ class Comparison:
             cells = [list(map(markdown.printable, row)) for row in rows]
             widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
             sections.append(
-                "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+                "\n".join(
+                    "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells
+                )
             )
         return "\n\n".join(sections)
 

@@ -45,7 +45,7 @@ def kernel(make: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
         signatures = [_signature(source)]
         try:
             return njit(signatures, nogil=True, error_model="numpy", cache=True)(source)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        except RuntimeError, OSError, EOFError, pickle.UnpicklingError:
             # No folder can be written to, or a kept kernel is damaged.
             return njit(signatures, nogil=True, error_model="numpy")(source)
 

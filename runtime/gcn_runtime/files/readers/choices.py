@@ -1,7 +1,5 @@
 """What the user has said about their tables, and the account of what was then read."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal

@@ -129,7 +129,7 @@ def _settle_weights(graph: Any, choices: Choices) -> tuple[str | None, list[str]
     for u, v, data in edges:
         try:
             data["weight"] = float(data[name]) if name else 1
-        except (KeyError, ValueError, TypeError):
+        except KeyError, ValueError, TypeError:
             cure = "Give it one, or pass --ignore-weights (ignore_weights=True)."
             raise InputError(f"the edge from {u} to {v} has no numeric {name}. {cure}") from None
     return name, [key for key in known if key != name]

@@ -1,7 +1,5 @@
 """A table from any source, whose columns are read as ids, numbers or text. Every row decides."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

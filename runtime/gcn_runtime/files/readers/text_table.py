@@ -1,7 +1,5 @@
 """The rows of a text file, which `numpy.loadtxt` splits and types."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,7 +55,7 @@ class TextTable(Table):
             # Before 2.3, numpy cuts 250.01 to 250 and only warns.
             with warnings.catch_warnings(action="error", category=DeprecationWarning):
                 values = self._loaded(columns, np.int64)
-        except (ValueError, DeprecationWarning):
+        except ValueError, DeprecationWarning:
             return None
         starts = self._loaded(columns, "U2")  # 007 and +7 are not the id 7.
         leading = starts.view("U1")[:, ::2]

@@ -43,7 +43,7 @@ class Tape:
             ids += (np.asarray(value, np.int64).ravel(),)
         program = self._programs.get(key := tuple(widths)) or self._written(key, values)
         require(results := player()(program.lines, floats, ids))
-        return [*map(np.ndarray.reshape, results, program.shapes)]
+        return [*map(np.ndarray.reshape, results, program.shapes, strict=True)]
 
     def _written(self, key: tuple[tuple[int, ...], ...], values: tuple[Array, ...]) -> Program:
         if len(self._programs) >= MOST_PROGRAMS:
