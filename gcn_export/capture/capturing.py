@@ -72,7 +72,7 @@ def _capture(
     as_traced = partial(_as_traced, subject, traced)
     subject = subject.amended(
         size_ranges=without_shortcuts(subject, traced, ranges),
-        outputs=tuple(map(as_traced, subject.contract.outputs, results, strict=True)),
+        outputs=tuple(map(as_traced, subject.contract.outputs, results, strict=False)),
     )
     name_after_modules(model.graph, subject.contract)
     for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):

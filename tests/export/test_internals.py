@@ -93,7 +93,7 @@ def test_each_name_has_a_test():
     stored = [n for node in body if not isinstance(node, ast.FunctionDef) for n in ast.walk(node)]
     constants = [n.id for n in stored if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
     tested = set(re.findall(r"internals\.(\w+)", Path(__file__).read_text()))
-    assert {*functions, *constants, *internals.__all__} - tested == {"Proxy", "kind"}
+    assert {*functions, *constants, *internals.__all__} - tested == {"kind"}
 
 
 def test_minima_and_maxima_of_sizes():
