@@ -42,8 +42,15 @@ def assign(tensor: Tensor, index: Any, value: Any) -> None:
     is_view = not any(isinstance(item, list) or getattr(item, "ndim", 0) for item in items)
     if is_view and any(isinstance(end, Tensor | torch.SymInt) for end in bounds):
         (tensor[index].copy_ if isinstance(value, Tensor) else tensor[index].fill_)(value)
+    elif _is_mask(index) and not isinstance(value, Tensor | list | tuple):
+        # torch would fill in place, which it cannot trace on a transposed view of unknown size.
+        tensor.index_put_((index,), tensor.new_full((), value))
     else:
         tensor[index] = value
+
+
+def _is_mask(index: Any) -> bool:
+    return isinstance(index, Tensor) and index.dtype == torch.bool and index.dim() > 0
 
 
 class Shape(tuple[Any, ...]):

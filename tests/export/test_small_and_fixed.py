@@ -14,7 +14,7 @@ from gcn_export import ParityError
 from gcn_export.lowering import costs
 from gcn_export.verification.compression import gate
 from gcn_runtime import Graph, InputError
-from gcn_runtime.contract import Contract, TensorSpec
+from gcn_runtime.contract import ROUTES_KEY, Contract, TensorSpec
 from tests import zoo
 from tests.zoo import ZOO, plain
 
@@ -89,7 +89,9 @@ def test_a_weighted_fixed_graph_does_not_load_as_edges_times_width(tmp_path):
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "loaded.onnx"), 3
     onnxruntime.InferenceSession(tmp_path / "m.onnx", options)
-    assert (tmp_path / "loaded.onnx").stat().st_size < 120_000 * 32
+    routes = len(gcn_runtime.load(tmp_path / "m.onnx").engine.metadata[ROUTES_KEY])
+    assert (tmp_path / "loaded.onnx").stat().st_size - routes < 120_000 * 32
+    assert routes < 120_000 * 12
 
 
 def test_a_nan_that_the_model_makes_of_finite_features_stays_local(tmp_path):

@@ -81,4 +81,13 @@ def assert_suits_a_gpu(file):
         if node.op_type == "Compress":
             assert [each.producer().op_type for each in node.inputs] == ["Range", "Concat"]
         if node.op_type == "ScatterElements":
-            assert node.attributes.get_string("reduction", "none") != "none"
+            has_reduction = node.attributes.get_string("reduction", "none") != "none"
+            assert has_reduction or are_distinct(node.inputs[1])
+
+
+def are_distinct(ids):
+    """Whether they are a range, or are picked from one at distinct places."""
+    kind, inputs = (node.op_type, node.inputs) if (node := ids.producer()) else ("", ())
+    if kind in ("Compress", "Reshape"):
+        return are_distinct(inputs[0])
+    return kind == "Range" or (kind == "GatherElements" and all(map(are_distinct, inputs)))
