@@ -11,7 +11,7 @@ PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -q
 
 .PHONY: demo test test-sweeps lint browser-example
 .PHONY: test-browser test-openvino test-c test-oldest-runtime test-oldest-torch test-aarch64
-.PHONY: test-newest test-gpu
+.PHONY: test-newest test-gpu test-install
 
 demo: $(READY)
 	$(BIN)/gcn-export demo
@@ -27,6 +27,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-install: $(READY)
+	.ci/check-install
 
 $(READY): pyproject.toml .python-version
 	$(PYTHON) -m venv --clear .venv
