@@ -25,4 +25,4 @@ def skip_coalesce(node: ir.Node, ops: Ops) -> ir.Value | None:
         changes = {"source": raw[old.source], "weight": raw[values]}
     else:
         raise Refused("the sum counts the entries, or is not linear in their values")
-    return replace(old, target=raw[old.target], **changes).emit(ops)  # type: ignore[arg-type]
+    return replace(old, target=raw[old.target], unmerged=True, **changes).emit(ops)  # type: ignore[arg-type]

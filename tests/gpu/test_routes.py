@@ -104,6 +104,17 @@ def test_no_scatter_depends_on_its_order(exported):
         assert_close(got, file.eager(x, edges, weights).numpy())
 
 
+def test_a_hub_of_repeated_edges_rounds_no_worse_than_in_the_merged_matrix(exported):
+    """PyTorch sums the hub's two entries, where a route sums 100,000 edges in any order."""
+    file, x = exported("GCNConv on CSR"), torch.randn(3, WIDTH)
+    edges = torch.stack([torch.randint(2, [100_000]), torch.full([100_000], 2)])
+    matrix = torch.sparse_coo_tensor(edges.flip(0), torch.ones(100_000), (3, 3)).to_sparse_csr()
+    expected = file.eager(x, matrix).numpy()
+    for route in routes_of(file.path.read_bytes()):
+        got = Engine(route).run(feeds_of(x, edges))[0]
+        np.testing.assert_allclose(got, expected, atol=2e-6 * np.abs(expected).max(), rtol=0)
+
+
 def backwards(graph):
     model = parsed(graph)
     for node in [node for node in model.graph.all_nodes() if node.op_type == "ScatterElements"]:

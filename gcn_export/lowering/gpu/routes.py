@@ -13,6 +13,7 @@ from gcn_export.lowering.gpu.blocks import row_major_order
 from gcn_export.lowering.gpu.gathers import gather_by_elements
 from gcn_export.lowering.gpu.limits import MOST_ELEMENTS, refuse_larger
 from gcn_export.lowering.gpu.parts import PART, lower_in_parts
+from gcn_export.lowering.gpu.scatters import scatter_on_gpu
 from gcn_export.lowering.plain import lower_to_scatter, scatter_onto_addend
 from gcn_export.lowering.sorting import lower_coalesce
 from gcn_export.lowering.tiled.messages import defer_messages
@@ -47,8 +48,8 @@ def _in_parts(settled: ir.Model, contract: Contract, may_move_nans: bool) -> ir.
 
 def _finished(model: ir.Model, most: int, may_move_nans: bool) -> ir.Model:
     lower_known_graphs(model.graph, may_move_nans=may_move_nans, on_gpu=True)
-    for lower in (lower_to_scatter, scatter_onto_addend):
-        lower.apply(model.graph)
+    lower_to_scatter.apply(model.graph, scatter=scatter_on_gpu)
+    scatter_onto_addend.apply(model.graph)
     lower_coalesce.apply(model.graph, sort=row_major_order)
     for rules, context in ((substitutes.RULES, {}), ([gather_by_elements], {"most": most})):
         eliminate_common_subexpressions(model)
