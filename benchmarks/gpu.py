@@ -17,6 +17,7 @@ import gcn_export
 import gcn_runtime
 from benchmarks.common import Stack, plain_file, print_header, print_row, race, scratch
 from gcn_export.testing import why_unavailable
+from gcn_runtime.engines.gpu import memory
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.engines.providers import CPU
 
@@ -38,7 +39,8 @@ def pretended_gpu():
         for module in ("engines.providers", "engines.onnx_runtime"):
             stack.enter_context(patch(f"gcn_runtime.{module}.CUDA", CPU))
         stack.enter_context(patch("gcn_export.verification.placement.CUDA", CPU))
-        stack.enter_context(patch.object(Engine, "_place", ("cpu", 0)))
+        stack.enter_context(patch.object(Engine, "place", ("cpu", 0)))
+        stack.enter_context(patch.object(memory, "PINNED", memory.ON_DEVICE))
         yield
 
 

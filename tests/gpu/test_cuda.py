@@ -13,10 +13,12 @@ import gcn_runtime
 from benchmarks import gpu as benchmark
 from benchmarks.common import Stack
 from gcn_export.lowering.gpu import parts, routes
+from gcn_runtime.engines.gpu import memory
 from gcn_runtime.engines.gpu.replay import Replay
+from gcn_runtime.serving import routing
 from tests.gpu.traps import TRAPS
 from tests.steps import assert_close, eager
-from tests.zoo import WIDTH, ZOO, plain
+from tests.zoo import WIDTH, ZOO, plain, weighted
 
 SETTINGS = {"default": {}, "for CUDA": {"target": "cuda"}, "fixed": {"fixed_graph": True}}
 
@@ -95,8 +97,8 @@ def test_large_inputs_pass_to_the_route_in_parts(gpu, monkeypatch, tmp_path):
 
 def test_a_fixed_graph_replays_and_each_result_stays(gpu, exported, monkeypatch):
     file = exported("GCNConv", fixed_graph=True)
-    session, replays, replay = gcn_runtime.load(file.path, device=gpu), [], Replay._replay
-    monkeypatch.setattr(Replay, "_replay", lambda *args: replays.append(1) or replay(*args))
+    session, replays, replay = gcn_runtime.load(file.path, device=gpu), [], Replay.run_on_device
+    monkeypatch.setattr(Replay, "run_on_device", lambda *args: replays.append(1) or replay(*args))
     features = [torch.randn(25, WIDTH) for _ in range(3)]
     on_host = [session(x) for x in features]
     on_device = [session.run_on_device(session.to_device(x)) for x in features]
@@ -115,6 +117,41 @@ def test_another_batch_size_is_not_replayed(gpu, exported):
     session, (x, edges) = gcn_runtime.load(file.path, device=gpu), file.example
     for given in (x, x[:1], -x):
         assert_close(session(given), file.eager(given, edges).numpy())
+
+
+@pytest.fixture
+def pinning_all(monkeypatch):
+    """Inputs of any size go through pinned memory, in many blocks."""
+    monkeypatch.setattr(routing, "PINNED_BYTES", range(1, 2**28))
+    monkeypatch.setattr(memory, "BLOCK_BYTES", 64)
+
+
+@pytest.mark.usefixtures("pinning_all")
+def test_pinned_inputs_arrive_whole_in_any_layout(gpu, exported):
+    file, (x, edges, weights) = exported("GCNConv weighted"), weighted(301, 2003)
+    weights[0] = -1e-3  # The extremes then settle nothing, and the usual checks run.
+    session, expected = gcn_runtime.load(file.path, device=gpu), file.eager(x, edges, weights)
+    for layout in (np.ascontiguousarray, np.asfortranarray, lambda a: a.repeat(2, -1)[..., ::2]):
+        given = [layout(each.numpy()) for each in (x, edges, weights)]
+        assert_close(session(*given), expected.numpy())
+
+
+@pytest.mark.usefixtures("pinning_all")
+@pytest.mark.parametrize(
+    ("position", "bad"),
+    [(0, np.nan), (0, -np.inf), (1, -1), (1, 30), (2, np.nan), (2, np.inf), (2, -1e6)],
+)
+def test_pinned_inputs_are_refused_as_on_the_cpu(gpu, exported, position, bad):
+    file = exported("GCNConv weighted")
+    sessions = [gcn_runtime.load(file.path, device=device) for device in ("cpu", gpu)]
+    for place in (0, 47, -1):
+        inputs, messages = [each.numpy() for each in weighted(30, 90)], set()
+        inputs[position].flat[place] = bad
+        for session in sessions:
+            with pytest.raises(gcn_runtime.InputError) as error:
+                session(*inputs)
+            messages.add(str(error.value))
+        assert len(messages) == 1
 
 
 def test_an_edited_file_runs_as_it_was_edited(gpu, exported, tmp_path):

@@ -13,7 +13,8 @@ from gcn_export.lowering.fixed.matrix import structure_of
 from gcn_runtime.contract import Array
 
 PADDING_PER_TILE = 1 / 16  # This share of a full tile costs about as much as starting another.
-PADDING_ON_GPU = 2**17  # There, this many slots do.
+PADDING_ON_GPU = 2**19  # There, this many numbers do.
+NARROWEST_ON_GPU = 4  # Narrower rows count as this wide, or their padding would swell the file.
 
 
 def reduce_by_fixed_tiles(ops: Ops, aggregate: Aggregate, *, on_gpu: bool) -> ir.Value:
@@ -81,7 +82,9 @@ def _hidden_from_folding(ops: Ops, weights: ir.Value, table: ir.Value) -> ir.Val
 def _tile_size(aggregate: Aggregate, on_gpu: bool) -> tuple[int, float]:
     """The most slots in a tile, and the most padding among them."""
     if on_gpu:
-        return costs.TILE_ON_GPU // aggregate.width, PADDING_ON_GPU
+        return costs.TILE_ON_GPU // aggregate.width, PADDING_ON_GPU / max(
+            aggregate.width, NARROWEST_ON_GPU
+        )
     copies = 2 if aggregate.weight and costs.spreading_pays(aggregate.width) else 1
     slots = costs.slots_in_cache(aggregate.width) // copies
     return slots, slots * PADDING_PER_TILE

@@ -97,13 +97,13 @@ class Engine:
         values = onnxruntime().OrtValue
         if isinstance(value, values):
             own = values.ortvalue_from_shape_and_type(
-                value.shape(), value.element_type(), *self._place
+                value.shape(), value.element_type(), *self.place
             )
             own.update_inplace(value)
             return own
         # On the CPU, an `OrtValue` is a view of the array that it was made from.
-        is_copied = self._place[0] != "cpu" and value.flags.c_contiguous
-        return values.ortvalue_from_numpy(value if is_copied else value.copy(), *self._place)
+        is_copied = self.place[0] != "cpu" and value.flags.c_contiguous
+        return values.ortvalue_from_numpy(value if is_copied else value.copy(), *self.place)
 
     def run_on_device(self, feeds: Mapping[str, Any]) -> list[Any]:
         """Run on `OrtValue`s, and leave the outputs on the device."""
@@ -117,7 +117,7 @@ class Engine:
         except Exception as error:
             raise run_failure(error, self.device) from None
         for name in self.output_names:
-            binding.bind_output(name, *self._place)
+            binding.bind_output(name, *self.place)
         return binding
 
     def run_bound(self, binding: Any) -> list[Any]:
@@ -136,7 +136,7 @@ class Engine:
         ]
 
     @property
-    def _place(self) -> tuple[str, int]:
+    def place(self) -> tuple[str, int]:
         return ("cpu", 0) if self.gpu is None else ("cuda", self.gpu)
 
 

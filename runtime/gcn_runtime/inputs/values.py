@@ -69,6 +69,16 @@ def check_values(
         _check_degrees(contract, contract.degree_root, weights, feeds, nodes, ids)
 
 
+def is_sound_between(spec: TensorSpec, extremes: Array, limits: list[Limit]) -> bool:
+    """Whether its least and its largest value show that an input would pass `check_values`."""
+    own = [limit for limit in limits if limit.spec is spec]
+    if spec.role is Role.OFFSETS or not all(each.is_plain for each in own):
+        return False
+    may_be_negative = spec.dtype == "float32" and spec.role not in _WEIGHTED
+    is_within = all(are_below(extremes, each.end) for each in own)
+    return bool(is_within and np.isfinite(extremes).all() and (may_be_negative or extremes[0] >= 0))
+
+
 def _require_unsigned(name: str, array: Array) -> None:
     if has_negatives(array):
         position = first(array < 0)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -11,12 +12,14 @@ from gcn_runtime.contract import PLAN_KEY, Array, Feeds
 from gcn_runtime.engines.cores import usable_cores
 from gcn_runtime.engines.fused import Unfit
 from gcn_runtime.engines.gpu.engine import RoutedEngine
+from gcn_runtime.engines.gpu.memory import pinned_copy
 from gcn_runtime.engines.onnx_runtime import Engine
 from gcn_runtime.errors import InputError, MissingExtraError, ModelFileError
 from gcn_runtime.graph import Graph
 from gcn_runtime.inputs.binding import Bound
 from gcn_runtime.inputs.intake import Intake, Sizes
 from gcn_runtime.inputs.ordering import EdgeSorter
+from gcn_runtime.inputs.values import is_sound_between
 
 if TYPE_CHECKING:
     from gcn_runtime.engines.fused.engine import FusedEngine
@@ -28,6 +31,8 @@ WORTH_STARTING_FOR = 2**25
 """The numbers in an input from which one call alone wins back the time that starting it takes."""
 TINY = 1 / 8
 """Up to this `Sizes.scale`, the file's operators are quicker than many tapes and stages."""
+PINNED_BYTES = range(2**20, 2**28)
+"""Inputs of these sizes go to a GPU through pinned memory, which the session then keeps."""
 _NOT_INSTALLED = 'an extra is missing. In your gcn-export checkout, run: pip install ".[fast]"'
 
 
@@ -71,7 +76,6 @@ class Router:
         self._threads, self._sorter = threads, EdgeSorter(intake.contract)
         self._fused: FusedEngine | None = None
         self._obstacle = _obstacle(operators, engine)
-        self._has_tiles = not isinstance(operators, RoutedEngine)
         self._is_auto = engine == "auto"
         self._seal_is_checked = False
         self._least_numbers = 0
@@ -110,8 +114,7 @@ class Router:
             with self._noting_obstacles():
                 from gcn_runtime.engines.fused.engine import FusedEngine
 
-                threads = self._threads or usable_cores() or os.cpu_count() or 1
-                fused = FusedEngine(self._model, threads)
+                fused = FusedEngine(self._model, self._thread_count)
                 self._most_taped_rows = fused.most_taped_rows
                 if self._is_auto and not fused.has_few_tapes:
                     self._least_scale = max(self._least_scale, TINY if fused.most_taped_rows else 1)
@@ -129,14 +132,29 @@ class Router:
             except ModelFileError as error:
                 self._obstacle = f"a stage of the plan failed: {error}"
         self.last_engine = "onnx"
-        feeds = self._intake.checked(given, feeds, sizes)
-        return self._operators.run(self._sorter.sorted(feeds) if self._has_tiles else feeds)
+        if isinstance(self._operators, RoutedEngine):
+            return self._operators.run(self._checked_for_gpu(given, feeds, sizes))
+        return self._operators.run(self._sorter.sorted(self._intake.checked(given, feeds, sizes)))
 
     def run_plan(self, given: Feeds) -> list[Array]:
         """The fused engine's answer, whether or not it pays, unless it cannot take the input."""
         with suppress(Unfit, InputError):
             return self._run_fused(given, *self._intake.shaped(given))
         return self._operators.run(given)
+
+    def _checked_for_gpu(self, given: dict[str, Any], feeds: Feeds, sizes: Sizes) -> Feeds:
+        feeds, sound = dict(feeds), set()
+        for spec in self._intake.contract.inputs:
+            if spec.name not in sizes.sparse and feeds[spec.name].nbytes in PINNED_BYTES:
+                copy = pinned_copy(self._operators, feeds[spec.name], self._thread_count)
+                feeds[spec.name], extremes = copy
+                if is_sound_between(spec, extremes, sizes.limits):
+                    sound.add(spec.name)
+        return self._intake.checked(given, feeds, sizes, sound)
+
+    @cached_property
+    def _thread_count(self) -> int:
+        return self._threads or usable_cores() or os.cpu_count() or 1
 
     def _fused_pays(self, sizes: Sizes) -> bool:
         if self._obstacle or sizes.numbers < self._least_numbers:

@@ -4,16 +4,11 @@ Where the blocks start never depends on the number of threads, and so neither do
 """
 
 import math
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
 from gcn_runtime.contract import Array
+from gcn_runtime.engines.threads import even_blocks, share
 
 NO_VECTOR, NO_MATRIX = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 """What a kernel gets for an input that is left out."""
@@ -70,38 +65,5 @@ def rows_in_block(width: int) -> int:
     return max(BLOCK_FLOATS // max(width, 1), LEAST_BLOCK_ROWS)
 
 
-def even_blocks(count: int, most: int) -> list[slice]:
-    blocks = max(math.ceil(count / max(most, 1)), 1)
-    return [slice(*ends) for ends in pairwise(count * n // blocks for n in range(blocks + 1))]
-
-
 def threads_for(work: int, threads: int) -> int:
     return max(1, min(threads, work // SHARED_WORK))
-
-
-def share(task: Callable[[slice], None], blocks: Sequence[slice], threads: int) -> None:
-    """Run `task` on each block. This thread works too, so a busy pool holds nobody up."""
-
-    def drain(pending: Iterator[slice]) -> None:
-        for block in pending:
-            task(block)
-
-    pending, helpers = iter(blocks), []
-    with suppress(RuntimeError):  # Python starts no threads while it exits.
-        for _ in range(min(threads, len(blocks)) - 1):
-            helpers.append(_pool().submit(drain, pending))
-    try:
-        drain(pending)
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gcn_runtime")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its threads.

@@ -12,14 +12,13 @@ from gcn_runtime.engines.fused import require
 from gcn_runtime.engines.fused.blocks import (
     Rows,
     aligned,
-    even_blocks,
     rows_in_block,
-    share,
     threads_for,
 )
 from gcn_runtime.engines.fused.grouping import Edges
 from gcn_runtime.engines.fused.reducing import PerEdge
 from gcn_runtime.engines.onnx_runtime import Engine
+from gcn_runtime.engines.threads import even_blocks, share
 
 LEAST_THREADED_SIZE = 2**18
 MOST_HELD_BYTES = 2**24

@@ -9,6 +9,7 @@ from typing import Any
 
 from gcn_runtime.contract import Array
 from gcn_runtime.engines.failures import TooLargeError
+from gcn_runtime.engines.gpu.memory import device_copy
 from gcn_runtime.engines.gpu.replay import Replay
 from gcn_runtime.engines.gpu.routes import Routes, routes_in
 from gcn_runtime.engines.onnx_runtime import Engine
@@ -46,7 +47,7 @@ class RoutedEngine(Engine):
 
     def run_on_device(self, feeds: Mapping[str, Any]) -> list[Any]:
         if replay := self._replay_for(feeds):
-            return replay.run_on_device(feeds)
+            return [device_copy(self, output) for output in replay.run_on_device(feeds)]
         return self._on_the_first_that_fits(Engine.run_on_device, feeds)
 
     def _on_the_first_that_fits(

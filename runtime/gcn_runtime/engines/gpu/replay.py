@@ -24,14 +24,11 @@ class Replay:
         return _layout(feeds) == self._layout
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
-        self._replay(feeds)
+        self.run_on_device(feeds)
         return list(self._binding.copy_outputs_to_cpu())
 
     def run_on_device(self, feeds: Mapping[str, Any]) -> list[Any]:
-        """The results are copies, since the next call writes to the same place."""
-        return [self._engine.upload(output) for output in self._replay(feeds)]
-
-    def _replay(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """The next call overwrites the results."""
         try:
             for name, value in feeds.items():
                 self._inputs[name].update_inplace(value)
