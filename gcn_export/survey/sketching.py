@@ -16,7 +16,7 @@ from gcn_export.capture.diagnosis import Untraceable
 from gcn_export.errors import ExportError
 from gcn_export.signature import ModelUnderTest
 from gcn_export.survey.findings import Axis, Findings, Length
-from gcn_export.survey.id_flow import IdFlow
+from gcn_export.survey.id_flow.flow import IdFlow
 
 Shapes = Mapping[str, tuple[int, ...]]
 

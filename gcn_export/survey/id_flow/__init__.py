@@ -1,0 +1,1 @@
+"""Following the values of each input through a traced program, to the indices that they reach."""
