@@ -33,7 +33,8 @@ test-install: $(READY)
 
 $(READY): pyproject.toml .python-version
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
 	touch $@
 
 # docs/verification.md says what this covers. It fails if there is no GPU.
@@ -47,7 +48,7 @@ build/gpu/.ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --editable ".[dev]"
 	$(@D)/bin/pip uninstall --quiet --yes onnxruntime
-	$(@D)/bin/pip install --quiet "onnxruntime-gpu[cuda,cudnn]>=1.30"
+	$(@D)/bin/pip install --quiet "onnxruntime-gpu[cuda,cudnn]>=1.32"
 	touch $@
 
 # Other runtimes. docs/targets.md says what each needs.

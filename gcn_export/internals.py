@@ -8,6 +8,7 @@ import ast
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from types import CodeType
 from typing import Any
 from unittest.mock import patch
@@ -21,6 +22,7 @@ from onnxscript.function_libs.torch_lib.ops.core import (
     aten_lstm,
 )
 from torch import Tensor, nn
+from torch._export import utils as export_utils
 from torch.fx.experimental import _config, symbolic_shapes
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.sym_node import SymNode
@@ -187,7 +189,8 @@ def translator(
 ) -> Callable[[torch.export.ExportedProgram], ir.Model]:
     """`torch.onnx.export` with further `translations`, and none for the `decomposed` operators.
 
-    The table is made once here. torch would spend a tenth of each export on making it again.
+    The table is made once here. torch would spend a tenth of each export on making it again, and
+    as much on looking up all composite operators anew for each of their namespaces.
     """
     registry = ONNXRegistry.from_torchlib(opset)
     for operator, translation in translations.items():
@@ -196,7 +199,11 @@ def translator(
         del registry.functions[operator.name()]
 
     def translate(program: torch.export.ExportedProgram) -> ir.Model:
-        with patch.object(ONNXRegistry, "from_torchlib", return_value=registry):
+        look_up_once = cache(export_utils._materialize_cpp_cia_ops)
+        with (
+            patch.object(ONNXRegistry, "from_torchlib", return_value=registry),
+            patch.object(export_utils, "_materialize_cpp_cia_ops", look_up_once),
+        ):
             result = torch.onnx.export(program, opset_version=opset, optimize=False, verbose=False)
         assert result is not None
         return result.model
