@@ -4,6 +4,8 @@ SHARE ?= 0/1
 BIN := .venv/bin
 READY := .venv/.ready
 export ORT_DISABLE_TELEMETRY := 1
+# uv compiles nothing, so each process would otherwise compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 # One torch thread a worker: the workers already fill the cores. And glibc keeps the memory of
 # large tensors, which it would otherwise hand back and fault in again for each operation.
 KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=268435456 MALLOC_TRIM_THRESHOLD_=1073741824
@@ -11,7 +13,7 @@ PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -q
 
 .PHONY: demo test test-sweeps lint browser-example
 .PHONY: test-browser test-openvino test-c test-oldest-runtime test-oldest-torch test-aarch64
-.PHONY: test-newest test-gpu test-install
+.PHONY: test-newest test-gpu test-install test-runtimes
 
 demo: $(READY)
 	$(BIN)/gcn-export demo
@@ -59,6 +61,10 @@ CONDA := micromamba create --quiet --yes --channel conda-forge --prefix
 browser-example: $(READY) $(WEB)
 	$(BIN)/python examples/browser/prepare.py examples/browser
 	$(BIN)/python -m http.server --bind 127.0.0.1 --directory examples/browser
+
+# The three that CI runs, in one go, so that they share their exports.
+test-runtimes: $(READY) $(WEB) build/openvino/.ready build/oldest-runtime/.ready
+	$(PYTEST) tests/targets -k "test_browser or openvino or oldest"
 
 test-browser: $(READY) $(WEB)
 	$(PYTEST) tests/targets/test_browser.py
