@@ -96,10 +96,11 @@ def outcomes(caplog):
 
 
 def cases(kind):
+    """`make test` runs each rule's first case of each kind, and the sweeps run the others."""
     return [
-        pytest.param(name, function, id=f"{name}: {case}")
+        pytest.param(name, function, id=f"{name}: {case}", marks=[pytest.mark.slow] * (n > 0))
         for name, table in RULES.items()
-        for case, function in getattr(table, kind).items()
+        for n, (case, function) in enumerate(getattr(table, kind).items())
     ]
 
 
