@@ -10,6 +10,7 @@ from onnx.defs import OpSchema
 from onnxscript.values import Op, Opset
 from torch import Tensor
 
+from gcn_export.internals import assume
 from gcn_export.ir.building import DOMAIN
 
 
@@ -22,6 +23,7 @@ def coalesce(rows: Tensor, columns: Tensor, values: Tensor) -> tuple[Tensor, Ten
 
 @coalesce.register_fake
 def _(rows: Tensor, columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    assume(values.size(0) == rows.size(0))  # Nothing else may tie the weights to the edges.
     distinct = torch.library.get_ctx().new_dynamic_size()
     return rows.new_empty(distinct), columns.new_empty(distinct), values.new_empty(distinct)
 
