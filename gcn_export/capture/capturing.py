@@ -19,7 +19,7 @@ from gcn_export.capture.size_tests import general_answer
 from gcn_export.capture.tracing import Trace, quiet, trace
 from gcn_export.capture.translations import TRANSLATIONS
 from gcn_export.errors import ExportError
-from gcn_export.ir.marks import SIGNED
+from gcn_export.ir.marks import SIGNED, UNMERGED
 from gcn_export.signature import ModelUnderTest
 from gcn_runtime.contract import Feeds, Role, TensorSpec, find_role
 
@@ -75,6 +75,7 @@ def _capture(
         outputs=tuple(map(as_traced, subject.contract.outputs, results, strict=False)),
     )
     name_after_modules(model.graph, subject.contract)
+    model.graph.meta[UNMERGED] = traced.questions.puts_off_merging
     for spec, value in zip(subject.inputs, model.graph.inputs, strict=True):
         if spec.signed:
             value.meta[SIGNED] = True

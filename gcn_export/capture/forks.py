@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 import onnx_ir as ir
 
 from gcn_export.ir.building import Ops, fresh_name
+from gcn_export.ir.marks import UNMERGED
 from gcn_export.ir.reading import dims, reads, upstream
 
 Known = dict[Hashable, Sequence[ir.Value]]
@@ -20,6 +21,7 @@ def joined(question: ir.Model, then: ir.Model, otherwise: ir.Model) -> ir.Model:
     for own, theirs in zip(inputs, then.graph.inputs, strict=True):
         own.meta.update(theirs.meta)
     graph = ir.Graph(inputs, [], nodes=[], opset_imports=then.opset_imports, name=then.graph.name)
+    graph.meta[UNMERGED] = any(side.graph.meta[UNMERGED] for side in (then, otherwise))
     named = [(value.name, value.type) for value in then.graph.outputs]
     known: Known = {}
     *sides, (condition,) = (_moved_into(graph, m.graph, known) for m in (then, otherwise, question))

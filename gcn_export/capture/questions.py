@@ -40,6 +40,8 @@ class Questions:
         """Whether each assertion on ids holds, by its line."""
         self.dropped: dict[str, None] = {}
         """The lines of the other assertions."""
+        self.puts_off_merging = False
+        """Whether a sparse matrix was used with its repeated entries still apart."""
         self._emptied = emptied
 
     def about_sizes(self, condition: Any, caller: FrameType) -> bool | None:

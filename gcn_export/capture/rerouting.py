@@ -62,6 +62,8 @@ class Rerouting(TorchFunctionMode):
             )
         if type(result) is torch.Size and is_model_code(asking_frame()):
             return substitutes.Shape(result)
+        if isinstance(result, Sparse) and result.coalesces_lazily:
+            self._questions.puts_off_merging = True
         return SparseProxy(result) if isinstance(result, Sparse | SparseSums) else result
 
 

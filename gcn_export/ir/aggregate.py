@@ -34,8 +34,6 @@ class Aggregate:
     reduce: str = "add"
     rows: Any = None
     """`count` as a static or symbolic size."""
-    unmerged: bool = False
-    """Whether the model merges repeated edges first, which makes its own sums shorter."""
 
     @classmethod
     def behind(cls, value: ir.Value) -> Aggregate | None:
@@ -50,13 +48,12 @@ class Aggregate:
     @classmethod
     def of(cls, node: ir.Node) -> Aggregate:
         inputs: dict[str, Any] = dict(zip(_INPUTS, node.inputs, strict=False))
-        attributes = {name: node.attributes[name].value for name in _ATTRIBUTES}
-        return cls(**inputs, **attributes, rows=dims(node.outputs[0])[0])
+        reduce = node.attributes["reduce"].as_string()
+        return cls(**inputs, reduce=reduce, rows=dims(node.outputs[0])[0])
 
     def emit(self, ops: Ops) -> ir.Value:
         inputs = [getattr(self, name) for name in _INPUTS]
-        attributes = {name: getattr(self, name) for name in _ATTRIBUTES}
-        (result,) = ops.node("Aggregate", inputs, attributes, domain=DOMAIN)
+        (result,) = ops.node("Aggregate", inputs, {"reduce": self.reduce}, domain=DOMAIN)
         result.shape, result.dtype = ir.Shape([self.rows, *dims(self.x)[1:]]), ir.DataType.FLOAT
         return result
 
@@ -83,5 +80,4 @@ class Aggregate:
             raise Refused("the aggregation is not a product with a matrix")
 
 
-_ATTRIBUTES = ("reduce", "unmerged")
-_INPUTS = [field.name for field in fields(Aggregate) if field.name not in (*_ATTRIBUTES, "rows")]
+_INPUTS = [field.name for field in fields(Aggregate) if field.name not in ("reduce", "rows")]

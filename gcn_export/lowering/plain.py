@@ -4,8 +4,6 @@ It has few operators and no control flow, which suits tiny graphs and GPUs. It m
 `ScatterElements`: with a reduction, ONNX Runtime's `ScatterND` loses updates on several threads.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import onnx_ir as ir
 
@@ -18,26 +16,16 @@ from gcn_export.lowering.rows import neutral_rows, own_rows, scaled, shape_of_ro
 from gcn_export.lowering.scalings import between_scalings
 
 
-def scatter_rows(
-    ops: Ops, aggregate: Aggregate, start: ir.Value, target: ir.Value, rows: ir.Value
-) -> ir.Value:
-    if aggregate.rank > 1:
-        shape = shape_of_rows(ops, aggregate, 1)
-        target = ops.Expand(ops.Unsqueeze(target, list(range(1, aggregate.rank))), shape)
-    return ops.ScatterElements(start, target, rows, axis=0, reduction=aggregate.reduce)
-
-
 @rule("Aggregate")
-def lower_to_scatter(
-    node: ir.Node, ops: Ops, *, scatter: Callable[..., ir.Value] = scatter_rows
-) -> ir.Value:
-    def reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
-        x, source = aggregate.x, aggregate.source
-        messages = x if source is None else ops.Gather(x, source, axis=0)
-        messages = scaled(ops, messages, aggregate.weight, aggregate.rank)
-        return scatter(ops, aggregate, first_rows(ops, aggregate), aggregate.target, messages)
+def lower_to_scatter(node: ir.Node, ops: Ops) -> ir.Value:
+    return between_scalings(ops, Aggregate.of(node), _reduce, many_rows=False)
 
-    return between_scalings(ops, Aggregate.of(node), reduce, many_rows=False)
+
+def _reduce(ops: Ops, aggregate: Aggregate) -> ir.Value:
+    x, source = aggregate.x, aggregate.source
+    messages = x if source is None else ops.Gather(x, source, axis=0)
+    messages = scaled(ops, messages, aggregate.weight, aggregate.rank)
+    return scatter_rows(ops, aggregate, first_rows(ops, aggregate), aggregate.target, messages)
 
 
 def first_rows(ops: Ops, aggregate: Aggregate) -> ir.Value:
@@ -64,3 +52,12 @@ def scatter_onto_addend(node: ir.Node, ops: Ops) -> ir.Value | None:
     elif not same_shape(dims(addend), dims(sums)):
         raise Refused("the addend is neither a constant nor as long as the sums")
     return ops.ScatterElements(addend, ids, values, reduction="add")
+
+
+def scatter_rows(
+    ops: Ops, aggregate: Aggregate, start: ir.Value, target: ir.Value, rows: ir.Value
+) -> ir.Value:
+    if aggregate.rank > 1:
+        shape = shape_of_rows(ops, aggregate, 1)
+        target = ops.Expand(ops.Unsqueeze(target, list(range(1, aggregate.rank))), shape)
+    return ops.ScatterElements(start, target, rows, axis=0, reduction=aggregate.reduce)

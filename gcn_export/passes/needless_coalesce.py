@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.building import Ops
+from gcn_export.ir.marks import UNMERGED
 from gcn_export.ir.reading import made_by
 from gcn_export.ir.rules import Refused, rule
 
@@ -25,4 +26,5 @@ def skip_coalesce(node: ir.Node, ops: Ops) -> ir.Value | None:
         changes = {"source": raw[old.source], "weight": raw[values]}
     else:
         raise Refused("the sum counts the entries, or is not linear in their values")
-    return replace(old, target=raw[old.target], unmerged=True, **changes).emit(ops)  # type: ignore[arg-type]
+    ops.graph.meta[UNMERGED] = True
+    return replace(old, target=raw[old.target], **changes).emit(ops)  # type: ignore[arg-type]

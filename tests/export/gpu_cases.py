@@ -3,6 +3,7 @@
 import onnx_ir as ir
 import torch
 from torch.nn import functional as F
+from torch_geometric.utils import coalesce
 
 from tests.export.rule_cases import (
     BIAS,
@@ -29,6 +30,10 @@ def padded_masks(s):
 
 def casts(s, dtype):
     return [n for n in nodes(s.routes[0], "Cast") if n.attributes.get_int("to") == dtype]
+
+
+def matrix(x, e, w):
+    return torch.sparse_coo_tensor(e, w, (x.size(0), x.size(0)))
 
 
 def with_diagonal(x, e, w):
@@ -88,6 +93,14 @@ RULES = {
         lambda s: len(casts(s, ir.DataType.INT32)) == 2,
         fires={"a sum": summed},
         ignores={"a degree": degree},
+    ),
+    "scatter_in_float64": Cases(
+        lambda s: bool(casts(s, ir.DataType.DOUBLE)),
+        fires={
+            "a merged matrix": lambda x, e, w: matrix(x, e, w).coalesce() @ x,
+            "merged edges": lambda x, e, w: summed(x, *coalesce(e, w, x.size(0))),
+        },
+        ignores={"a matrix with repeated entries": lambda x, e, w: matrix(x, e, w) @ x},
     ),
     "join_in_groups": Cases(
         lambda s: max(len(n.inputs) for n in nodes(s.routes[0], "Concat")) <= 32,

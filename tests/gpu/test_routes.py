@@ -6,6 +6,7 @@ import torch
 from onnx_ir.passes.common import NameFixPass
 from torch.nn import functional as F
 from torch_geometric.nn import GCNConv
+from torch_geometric.utils import coalesce
 
 import gcn_export
 from benchmarks.common import Stack
@@ -22,7 +23,7 @@ from gcn_runtime.engines.gpu.routes import routes_in
 from gcn_runtime.engines.onnx_runtime import Engine
 from tests.gpu.provider import faults_of, parsed, profiled, routes_of
 from tests.gpu.traps import TRAPS
-from tests.steps import Forward, assert_close, eager
+from tests.steps import Forward, assert_close, eager, summed
 from tests.zoo import WIDTH, ZOO, plain, weighted
 
 
@@ -104,15 +105,24 @@ def test_no_scatter_depends_on_its_order(exported):
         assert_close(got, file.eager(x, edges, weights).numpy())
 
 
-def test_a_hub_of_repeated_edges_rounds_no_worse_than_in_the_merged_matrix(exported):
-    """PyTorch sums the hub's two entries, where a route sums 100,000 edges in any order."""
-    file, x = exported("GCNConv on CSR"), torch.randn(3, WIDTH)
+def by_merged_matrix(self, x, edge_index, edge_weight):
+    matrix = torch.sparse_coo_tensor(edge_index.flip(0), edge_weight, (x.size(0),) * 2)
+    return matrix.coalesce() @ x
+
+
+def by_merged_edges(self, x, edge_index, edge_weight):
+    return summed(x, *coalesce(edge_index, edge_weight, x.size(0)))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("forward", [by_merged_matrix, by_merged_edges])
+def test_a_hub_of_repeated_edges_rounds_no_worse_than_when_they_are_merged(forward, tmp_path):
+    """The model sums the hub's two entries, where a route sums 100,000 edges in any order."""
+    x, weights = torch.rand(3, WIDTH), torch.ones(100_000)
     edges = torch.stack([torch.randint(2, [100_000]), torch.full([100_000], 2)])
-    matrix = torch.sparse_coo_tensor(edges.flip(0), torch.ones(100_000), (3, 3)).to_sparse_csr()
-    expected = file.eager(x, matrix).numpy()
-    for route in routes_of(file.path.read_bytes()):
-        got = Engine(route).run(feeds_of(x, edges))[0]
-        np.testing.assert_allclose(got, expected, atol=2e-6 * np.abs(expected).max(), rtol=0)
+    for route in routes_of(file_of(Forward(forward), weighted(25, 80), tmp_path)):
+        got = Engine(route).run(feeds_of(x, edges, weights))[0]
+        np.testing.assert_allclose(got, forward(None, x, edges, weights), rtol=1e-6)
 
 
 def backwards(graph):

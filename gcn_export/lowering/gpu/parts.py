@@ -9,8 +9,7 @@ from gcn_export.ir.building import Ops
 from gcn_export.ir.reading import dims
 from gcn_export.ir.rules import Refused, rule
 from gcn_export.lowering.fixed.matrix import is_known
-from gcn_export.lowering.gpu.scatters import scatter_on_gpu
-from gcn_export.lowering.plain import first_rows
+from gcn_export.lowering.plain import first_rows, scatter_rows
 from gcn_export.lowering.rows import scaled, shape_of_rows
 from gcn_export.lowering.scalings import between_scalings
 from gcn_export.lowering.tiled.messages import Deferred, rows_at, widest_row
@@ -51,6 +50,6 @@ def _reduce(ops: Ops, aggregate: Aggregate, deferred: Deferred) -> ir.Value:
             weight, shape = part_of(weight), ir.Shape([None, *dims(weight)[1:]])
             weight.shape, weight.dtype = shape, ir.DataType.FLOAT
         messages = scaled(ops, messages, weight, aggregate.rank)
-        return scatter_on_gpu(ops, aggregate, total, part_of(aggregate.target), messages)
+        return scatter_rows(ops, aggregate, total, part_of(aggregate.target), messages)
 
     return ops.fold(parts, first_rows(ops, aggregate), aggregate.rank, add_part)

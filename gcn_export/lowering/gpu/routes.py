@@ -5,6 +5,7 @@ from onnx_ir.passes import common
 
 from gcn_export.ir.aggregate import Aggregate
 from gcn_export.ir.canonical import eliminate_common_subexpressions
+from gcn_export.ir.marks import UNMERGED
 from gcn_export.lowering.axes import node_counts
 from gcn_export.lowering.fixed.matrix import is_known
 from gcn_export.lowering.fixed.strategy import lower_known_graphs
@@ -13,7 +14,6 @@ from gcn_export.lowering.gpu.blocks import row_major_order
 from gcn_export.lowering.gpu.gathers import gather_by_elements
 from gcn_export.lowering.gpu.limits import MOST_ELEMENTS, refuse_larger
 from gcn_export.lowering.gpu.parts import PART, lower_in_parts
-from gcn_export.lowering.gpu.scatters import scatter_on_gpu
 from gcn_export.lowering.plain import lower_to_scatter, scatter_onto_addend
 from gcn_export.lowering.sorting import lower_coalesce
 from gcn_export.lowering.tiled.messages import defer_messages
@@ -48,10 +48,14 @@ def _in_parts(settled: ir.Model, contract: Contract, may_move_nans: bool) -> ir.
 
 def _finished(model: ir.Model, most: int, may_move_nans: bool) -> ir.Model:
     lower_known_graphs(model.graph, may_move_nans=may_move_nans, on_gpu=True)
-    lower_to_scatter.apply(model.graph, scatter=scatter_on_gpu)
-    scatter_onto_addend.apply(model.graph)
+    for lower in (lower_to_scatter, scatter_onto_addend):
+        lower.apply(model.graph)
     lower_coalesce.apply(model.graph, sort=row_major_order)
-    for rules, context in ((substitutes.RULES, {}), ([gather_by_elements], {"most": most})):
+    wide = [substitutes.scatter_in_float64] if model.graph.meta.get(UNMERGED) else []
+    for rules, context in (
+        ([*wide, *substitutes.RULES], {}),
+        ([gather_by_elements], {"most": most}),
+    ):
         eliminate_common_subexpressions(model)
         common.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
         for graph in list(model.graphs()):

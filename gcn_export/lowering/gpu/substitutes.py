@@ -88,6 +88,18 @@ def spread_narrow_ids(node: ir.Node, ops: Ops) -> ir.Value | None:
     )[0]
 
 
+@rule("ScatterElements")
+def scatter_in_float64(node: ir.Node, ops: Ops) -> ir.Value | None:
+    """It adds one by one, so over a hub's unmerged edges it would round more than the model."""
+    start, ids, rows = operands(node)
+    is_sum = node.attributes.get_string("reduction", "none") == "add"
+    if not is_sum or ir.DataType.FLOAT not in (start.dtype, rows.dtype):
+        return None
+    start, rows = (ops.Cast(each, to=ir.DataType.DOUBLE) for each in (start, rows))
+    total = ops.node(node.op_type, [start, ids, rows], {**node.attributes})[0]
+    return ops.Cast(total, to=ir.DataType.FLOAT)
+
+
 @rule("Concat")
 def join_in_groups(node: ir.Node, ops: Ops) -> ir.Value | None:
     """With more inputs, it cannot be captured into a CUDA graph."""
