@@ -3,10 +3,13 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 def even_blocks(count: int, most: int) -> list[slice]:
@@ -34,7 +37,9 @@ def share(task: Callable[[slice], None], blocks: Sequence[slice], threads: int) 
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # It is slow to import.
+
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gcn_runtime")
 
 
