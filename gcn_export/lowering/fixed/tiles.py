@@ -82,9 +82,8 @@ def _hidden_from_folding(ops: Ops, weights: ir.Value, table: ir.Value) -> ir.Val
 def _tile_size(aggregate: Aggregate, on_gpu: bool) -> tuple[int, float]:
     """The most slots in a tile, and the most padding among them."""
     if on_gpu:
-        return costs.TILE_ON_GPU // aggregate.width, PADDING_ON_GPU / max(
-            aggregate.width, NARROWEST_ON_GPU
-        )
+        padding = PADDING_ON_GPU / max(aggregate.width, NARROWEST_ON_GPU)
+        return costs.TILE_ON_GPU // aggregate.width, padding
     copies = 2 if aggregate.weight and costs.spreading_pays(aggregate.width) else 1
     slots = costs.slots_in_cache(aggregate.width) // copies
     return slots, slots * PADDING_PER_TILE
